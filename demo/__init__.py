@@ -1,0 +1,1 @@
+"""A synthetic data set for `make demo` and the tests."""

@@ -1,0 +1,1 @@
+"""Learn to put boxes on objects from image-level tags alone."""

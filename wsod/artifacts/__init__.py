@@ -1,0 +1,1 @@
+"""The HDF5 files that stages exchange. No other package imports h5py."""

@@ -1,0 +1,39 @@
+"""Model files: named arrays, and the settings that turn a picture into the model's input."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wsod.artifacts.files import Header, create, open_artifact
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    path: Path
+    header: Header
+    threshold: float
+    """Boxes that score at least this are confident."""
+    groups: dict[str, dict[str, np.ndarray]]
+    """The arrays of each part of the model, as `/windows/weights` is `groups["windows"]["weights"]`."""
+
+    @property
+    def refined(self) -> bool:
+        return "head" in self.groups
+
+
+def write_model(model: StoredModel) -> None:
+    with create(model.path, model.header) as file:
+        file.attrs["threshold"] = model.threshold
+        for name, arrays in model.groups.items():
+            file.create_group(name).update(arrays)
+
+
+def read_model(path: Path) -> StoredModel:
+    with open_artifact(path, "model") as (file, header):
+        groups = {
+            name: {key: np.asarray(array[()]) for key, array in group.items()}
+            for name, group in file.items()
+            if name != "classes"
+        }
+        return StoredModel(path, header, float(file.attrs["threshold"]), groups)

@@ -1,0 +1,94 @@
+"""Artifacts with one record for each image: proposals, features, masks and detections."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wsod.artifacts.files import Header, create, open_artifact, read_array, read_strings, write_strings
+
+Record = dict[str, np.ndarray]
+
+RAGGED = {
+    "boxes": "offsets",
+    "scores": "offsets",
+    "box_classes": "offsets",
+    "masks": "offsets",
+    "stability": "offsets",
+    "from_box": "offsets",
+    "cells": "cell_offsets",
+    "mirror_cells": "cell_offsets",
+}
+"""Fields stored flat, and the offsets that divide them among images. Any other field has a row an image."""
+
+STRINGS = ("images", "ids", "digests", "keys", "skipped")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Which images an artifact describes."""
+
+    root: Path
+    images: list[str]
+    ids: list[str]
+    digests: list[str]
+    """Of each picture's bytes."""
+    keys: list[str]
+    """Of everything that each record depends on. A record with the right key need not be computed again."""
+    skipped: list[str]
+    """Unreadable pictures, which have no record."""
+
+    def subset(self, rows: Sequence[int], skipped: Sequence[str] = ()) -> "Catalogue":
+        columns = (self.images, self.ids, self.digests, self.keys)
+        images, ids, digests, keys = ([column[row] for row in rows] for column in columns)
+        return Catalogue(self.root, images, ids, digests, keys, [*skipped])
+
+
+@dataclass(frozen=True)
+class Records:
+    path: Path
+    header: Header
+    catalogue: Catalogue
+    arrays: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.catalogue.images)
+
+    def __getitem__(self, row: int) -> Record:
+        return {name: self.field(name, row) for name in self.arrays if name not in RAGGED.values()}
+
+    def field(self, name: str, row: int) -> np.ndarray:
+        if name not in RAGGED:
+            return self.arrays[name][row]
+        offsets = self.arrays[RAGGED[name]]
+        return self.arrays[name][offsets[row] : offsets[row + 1]]
+
+
+def read_records(path: Path, kind: str) -> Records:
+    with open_artifact(path, kind) as (file, header):
+        catalogue = Catalogue(Path(file.attrs["image_root"]), *(read_strings(file, name) for name in STRINGS))
+        arrays = {name: read_array(path, file[name]) for name in file if name not in (*STRINGS, "classes")}
+    return Records(path, header, catalogue, arrays)
+
+
+def write_records(path: Path, header: Header, catalogue: Catalogue, record: Callable[[int], Record]) -> None:
+    """Write `record(row)` for each image, one at a time, into contiguous arrays that can be memory-mapped."""
+    rows = range(len(catalogue.images))
+    first = record(0)
+    ragged = [name for name in first if name in RAGGED]
+    lengths = np.array([[len(fields[name]) for name in ragged] for fields in map(record, rows)], np.int64)
+    offsets = {RAGGED[name]: np.r_[0, np.cumsum(column)] for name, column in zip(ragged, lengths.T, strict=True)}
+    with create(path, header) as file:
+        file.attrs["image_root"] = str(catalogue.root.absolute())
+        for name in STRINGS:
+            write_strings(file, name, getattr(catalogue, name))
+        file.update(offsets)
+        for name, example in first.items():
+            if name not in RAGGED:
+                file[name] = np.stack([record(row)[name] for row in rows])
+                continue
+            starts = offsets[RAGGED[name]]
+            flat = file.create_dataset(name, (starts[-1], *example.shape[1:]), example.dtype)
+            for row in rows:
+                flat[starts[row] : starts[row + 1]] = record(row)[name]

@@ -1,0 +1,57 @@
+"""Boxes are float32 rows x0, y0, x1, y1: continuous, from 0 to the upright picture's width or height."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def as_boxes(rows: ArrayLike) -> np.ndarray:
+    """Returns (n_boxes, 4); no rows give (0, 4)."""
+    return np.asarray(rows, np.float32).reshape(-1, 4)
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Shared area of (..., 4) boxes, broadcast against each other."""
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Intersection over union of (..., 4) boxes, broadcast against each other. Two empty boxes give 0."""
+    shared = intersection(a, b)
+    return shared / np.maximum(area(a) + area(b) - shared, np.finfo(np.float32).tiny)
+
+
+def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a: (n, 4), b: (m, 4). Returns (n, m)."""
+    return iou(a[:, None], b[None])
+
+
+def clip(boxes: np.ndarray, size: ArrayLike) -> np.ndarray:
+    """Keep boxes inside a frame of `size` = (width, height)."""
+    return np.clip(boxes, 0, np.tile(size, 2)).astype(np.float32)
+
+
+def rescale(boxes: np.ndarray, old_size: ArrayLike, new_size: ArrayLike) -> np.ndarray:
+    """Move boxes from one (width, height) frame to another."""
+    return clip(boxes * np.tile(np.divide(new_size, old_size), 2), new_size)
+
+
+def mirror(boxes: np.ndarray, width: float) -> np.ndarray:
+    """The same boxes in the left-right mirror image."""
+    return as_boxes(boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0])
+
+
+def nms(boxes: np.ndarray, scores: np.ndarray, overlap: float, limit: int) -> np.ndarray:
+    """Indices of at most `limit` boxes, best first, none with IoU above `overlap` with a better one kept."""
+    waiting = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
+    while len(waiting) and len(kept) < limit:
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(best)
+        waiting = waiting[iou(boxes[waiting], boxes[best]) <= overlap]
+    return np.array(kept, np.int64)

@@ -1,0 +1,51 @@
+"""The command line. Each command parses, calls its stage and prints; heavy imports wait until it runs."""
+
+import errno
+import logging
+from typing import Any
+
+import click
+
+from wsod.cli import detect, evaluate, features, info, masks, proposals, refine, run, train
+from wsod.errors import UserError
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            fault = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(f"{fault}\nMend that and run the command again; finished work is kept.") from error
+
+
+class ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="wsod")
+def main() -> None:
+    """Learn to put boxes on objects from image-level tags alone.
+
+    DATA is a folder of class folders, a table of tags, a VOC split file or a plain folder of pictures.
+
+    \b
+    wsod run photos/ -o out/
+    wsod detect out/model.h5 new.jpg --draw drawn/
+    """
+    log = logging.getLogger("wsod")
+    log.handlers, log.propagate = [ToStderr()], False
+    log.setLevel(logging.INFO)
+
+
+for module in (run, proposals, features, train, masks, refine, detect, evaluate, info):
+    main.add_command(module.command)

@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wsod.cli import options
+from wsod.settings import FeatureSettings
+
+
+@click.command("features")
+@click.argument("data", type=options.PATH)
+@click.option("--proposals", type=options.PATH, required=True, help="The proposals of the same pictures.")
+@options.output("features.h5")
+@click.option("--backbone", default=FeatureSettings.backbone, help="A timm CNN or ViT: its name, or a local folder.")
+@click.option("--size", default=FeatureSettings.size, help="The long side of the backbone's input, in pixels.")
+@click.option("--flip", is_flag=True, help="Also describe each picture's mirror image.")
+@click.option("--pooling", type=click.Choice(["map"]), default=FeatureSettings.pooling, help="The form of region features.")
+@options.device
+@options.images
+@options.shard
+@options.skip_unreadable
+def command(
+    data: Path,
+    proposals: Path,
+    output: Path,
+    device: str,
+    images: Path | None,
+    shard: tuple[int, int] | None,
+    skip_unreadable: bool,
+    **settings: Any,
+) -> None:
+    """Run a backbone over each picture.
+
+    \b
+    wsod features photos/ --proposals proposals.h5 -o features.h5
+    """
+    from wsod.datasets import read_dataset
+    from wsod.stages.features import make_features
+    from wsod.stages.per_image import Job
+
+    make_features(read_dataset(data, images), proposals, output, FeatureSettings(**settings), device, Job(shard, skip_unreadable))

@@ -1,0 +1,30 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wsod.settings import DEFAULT_DEVICE
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def output(what: str, required: bool = True) -> Any:
+    return click.option("-o", "--output", type=PATH, required=required, help=f"Where to write {what}.")
+
+
+def _parse_shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", value)):
+        raise click.BadParameter("write it as I/N, such as 0/8.")
+    return int(match[1]), int(match[2])
+
+
+labels = click.option("--labels", type=PATH, required=True, metavar="DATA", help="The tags. Boxes in it are not used.")
+images = click.option("--images", type=PATH, metavar="DIR", help="Where the pictures are, if not in the usual place.")
+device = click.option("--device", default=DEFAULT_DEVICE, help="cpu, cuda, cuda:1, ...; auto takes a GPU if there is one.")
+shard = click.option("--shard", metavar="I/N", callback=_parse_shard, help="Compute share I of N (from 0) as parts, and stop.")
+skip_unreadable = click.option("--skip-unreadable", is_flag=True, help="Go on past broken pictures, and record them.")

@@ -1,0 +1,95 @@
+"""The one image loader: the upright RGB picture that a viewer shows."""
+
+import hashlib
+import math
+import struct
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from wsod.errors import UnreadableImage
+
+SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm".split())  # noqa: SIM905
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow warns at half of the size that it refuses (179 megapixels), and about EXIF data that it passes over.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    """RGB and upright, and perhaps smaller than the original."""
+    size: tuple[int, int]
+    """Width and height of the upright original: the frame that boxes live in."""
+
+
+def load_picture(path: Path, long_side: int) -> Picture:
+    """Decode a picture. A large JPEG comes out reduced, but to no less than `long_side`."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            stored = image.size
+            image.draft(None, tuple(math.ceil(side * long_side / max(stored)) for side in stored))  # type: ignore[arg-type]
+            drafted = image.size
+            image.load()
+            # Loading a TIFF turns it upright and drops its orientation tag.
+            width, height = stored if image.size == drafted else image.size
+            turn = _orientation(image)
+            rgb = _to_rgb(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise _unreadable(path, error) from error
+    if turn in UPRIGHT:
+        return Picture(rgb.transpose(UPRIGHT[turn]), (height, width) if turn >= 5 else (width, height))
+    return Picture(rgb, (width, height))
+
+
+def content_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> UnreadableImage:
+    reason = getattr(error, "strerror", None) or str(error).removesuffix(f" {str(path)!r}")
+    return UnreadableImage(
+        f"{path} cannot be read as a picture: {reason}\n"
+        "Replace or remove it, or pass --skip-unreadable. Finished work is kept."
+    )
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return 1  # viewers show a picture with broken EXIF as stored
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):
+        image = _to_eight_bits(np.nan_to_num(np.asarray(image)))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _to_eight_bits(values: np.ndarray) -> Image.Image:
+    """Scale by the least usual bit depth that holds the values: cameras store 12 bits in 16."""
+    peak = float(values.max())
+    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if peak < 2**bits), peak)
+    return Image.fromarray(np.clip(values * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8))

@@ -1,0 +1,120 @@
+"""The one data model behind every format."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from wsod.boxes import as_boxes
+from wsod.errors import UserError
+
+NO_CLASS = ("negative", "negatives", "background")
+"""A folder or tag with one of these names marks pictures that hold none of the classes."""
+
+
+def class_key(name: str) -> str:
+    """Names that differ only in case, spacing or Unicode form are one class."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@dataclass(frozen=True)
+class Instance:
+    name: str
+    box: tuple[float, float, float, float]
+    difficult: bool = False
+
+
+@dataclass
+class Entry:
+    """What a reader found out about one picture. `tags` is None where nothing is known."""
+
+    path: str
+    source_id: str
+    tags: list[str] | None = None
+    instances: list[Instance] | None = None
+    stated_size: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A picture's true boxes: boxes (n, 4), class indices (n,), difficult (n,)."""
+
+    boxes: np.ndarray
+    classes: np.ndarray
+    difficult: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tags:
+    """All that weak training may know of a data set.
+
+    labels: (n_images, n_classes) int8; 1 present, −1 absent, 0 unknown.
+    """
+
+    source: Path
+    root: Path
+    paths: list[str]
+    classes: list[str]
+    labels: np.ndarray
+
+    def labels_for(self, classes: Sequence[str]) -> np.ndarray:
+        """The labels with columns in the order of `classes`; a class never mentioned here is absent."""
+        columns = {class_key(name): column for column, name in enumerate(self.classes)}
+        if not any(class_key(name) in columns for name in classes):
+            raise UserError(
+                f"{self.source} has tags for none of the classes {', '.join(classes)}.\n"
+                "Pass data that is tagged with these classes."
+            )
+        absent = -self.labels.any(axis=1, keepdims=True).astype(np.int8)
+        return np.hstack([self.labels, absent])[:, [columns.get(class_key(name), -1) for name in classes]]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path
+    root: Path
+    entries: list[Entry]
+    declared_classes: list[str] = field(default_factory=list)
+    """Classes that the format names even if no picture has them."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [entry.path for entry in self.entries]
+
+    def tags(self) -> Tags:
+        """A class whose instances in a picture are all difficult is unknown there."""
+        names = [name for entry in self.entries for name in entry.tags or ()]
+        boxed = [instance.name for entry in self.entries for instance in entry.instances or ()]
+        classes = _distinct_classes([*self.declared_classes, *names, *boxed])
+        column = {class_key(name): index for index, name in enumerate(classes)}
+        labels = np.zeros((len(self.entries), len(classes)), np.int8)
+        for row, entry in zip(labels, self.entries, strict=True):
+            if entry.tags is not None:
+                row[:] = -1
+                row[[column[class_key(instance.name)] for instance in entry.instances or ()]] = 0
+                row[[column[class_key(name)] for name in entry.tags]] = 1
+        return Tags(self.source, self.root, self.paths, classes, labels)
+
+    def objects(self, classes: Sequence[str]) -> list[Objects | None]:
+        """Each picture's true boxes, or None if it has only tags. Other classes than these get index −1."""
+        column = {class_key(name): index for index, name in enumerate(classes)}
+        return [
+            None
+            if entry.instances is None
+            else Objects(
+                as_boxes([instance.box for instance in entry.instances]),
+                np.array([column.get(class_key(instance.name), -1) for instance in entry.instances], np.int64),
+                np.array([instance.difficult for instance in entry.instances], bool),
+            )
+            for entry in self.entries
+        ]
+
+
+def _distinct_classes(names: Iterable[str]) -> list[str]:
+    """One spelling of each class, sorted: the commonest, and lower case in a tie."""
+    counts = Counter(names)
+    spelling = {class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    return [" ".join(spelling[key].split()) for key in sorted(spelling)]

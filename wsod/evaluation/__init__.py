@@ -1,0 +1,1 @@
+"""AP, CorLoc, kinds of error and proposal recall."""

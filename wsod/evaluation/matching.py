@@ -1,0 +1,64 @@
+"""Match one class's detections with the true boxes, by the rules of the VOC devkit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsod.boxes import iou
+from wsod.datasets.model import Objects
+
+HIT_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Every true box of a data set, in order of image: images, classes and difficult (n,), boxes (n, 4)."""
+
+    images: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray
+    difficult: np.ndarray
+
+    @classmethod
+    def of(cls, objects: Sequence[Objects]) -> "Truth":
+        return cls(
+            np.repeat(np.arange(len(objects)), [len(found.boxes) for found in objects]),
+            np.concatenate([found.boxes for found in objects]).astype(np.float64),
+            np.concatenate([found.classes for found in objects]),
+            np.concatenate([found.difficult for found in objects]),
+        )
+
+    def where(self, kept: np.ndarray) -> "Truth":
+        return Truth(self.images[kept], self.boxes[kept], self.classes[kept], self.difficult[kept])
+
+
+def pairs_in_same_image(images: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+    """For boxes in `images` (n_boxes,), every (box, true box) pair that shares an image, as two index arrays."""
+    starts = np.searchsorted(truth.images, np.arange(images.max(initial=0) + 2))
+    counts = np.diff(starts)[images]
+    boxes = np.repeat(np.arange(len(images)), counts)
+    return boxes, np.arange(len(boxes)) + (starts[images] - np.cumsum(counts) + counts)[boxes]
+
+
+def best_matches(images: np.ndarray, boxes: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's highest IoU in its image, and that true box (the first in a tie; −1 if there is none)."""
+    box, true = pairs_in_same_image(images, truth)
+    overlaps = iou(boxes[box].astype(np.float64), truth.boxes[true])
+    order = np.lexsort((-overlaps, box))
+    best = order[np.diff(box[order], prepend=-1) > 0]
+    highest, matched = np.zeros(len(boxes)), np.full(len(boxes), -1)
+    highest[box[best]], matched[box[best]] = overlaps[best], true[best]
+    return highest, matched
+
+
+def judge(overlaps: np.ndarray, matched: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+    """For boxes in order of falling score: which are first hits, and which count at all.
+
+    A hit on a difficult box does not count. A second hit on a box counts, as false.
+    """
+    near = np.flatnonzero(overlaps >= HIT_IOU)
+    counted, hits = np.ones(len(overlaps), bool), np.zeros(len(overlaps), bool)
+    counted[near] = ~truth.difficult[matched[near]]
+    hits[near[np.unique(matched[near], return_index=True)[1]]] = True
+    return hits & counted, counted

@@ -1,0 +1,105 @@
+"""Score detections against the truth, class by class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wsod.boxes import pairwise_iou
+from wsod.datasets.model import Objects
+from wsod.detections import Detections
+from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, judge
+from wsod.evaluation.misses import KINDS, kinds_of, shares
+from wsod.evaluation.precision import average_precision, classification_ap
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions. None where the truth has nothing to measure them on."""
+
+    map: float | None = None
+    map_all_points: float | None = None
+    corloc: float | None = None
+    mean_delta: float | None = None
+    classification_map: float | None = None
+    n_objects: int = 0
+    argmax_boxes: dict[str, float] = field(default_factory=dict)
+    """The kinds of the best box in each image that holds the class."""
+    ranked_boxes: dict[str, float] = field(default_factory=dict)
+    """The kinds of the class's best boxes over all images, as many as there are objects."""
+
+
+def score_classes(detections: Detections, labels: np.ndarray, objects: Sequence[Objects | None]) -> list[Scores]:
+    """labels (n_images, n_classes) and objects (n_images) follow the detections' images and classes."""
+    boxed = np.array([found is not None for found in objects])
+    nothing = Objects(np.empty((0, 4)), np.empty(0, np.int64), np.empty(0, bool))
+    truth = Truth.of([found or nothing for found in objects])
+    results = []
+    for column, tags in enumerate(labels.T):
+        own = np.flatnonzero(detections.box_classes == column)
+        ranked = detections.where(own[np.argsort(-detections.scores[own], kind="stable")])
+        if detections.class_scores is None:
+            image_scores = np.full(len(tags), -np.inf)
+            np.maximum.at(image_scores, ranked.box_images, ranked.scores)
+        else:
+            image_scores = detections.class_scores[:, column]
+        classification = classification_ap(image_scores[tags != 0], tags[tags != 0] > 0) if 1 in tags else None
+        results.append(_score_boxes(ranked.where(boxed[ranked.box_images]), truth, column, classification))
+    return results
+
+
+def _score_boxes(ranked: Detections, truth: Truth, column: int, classification: float | None) -> Scores:
+    own, others = truth.where(truth.classes == column), truth.where(truth.classes != column)
+    n_objects = int((~own.difficult).sum())
+    if not n_objects:
+        return Scores(classification_map=classification)
+    overlaps, matched = best_matches(ranked.box_images, ranked.boxes, own)
+    hits, counted = judge(overlaps, matched, own)
+    eleven_points, all_points = average_precision(hits[counted], n_objects)
+
+    positives = np.unique(own.images[~own.difficult])
+    with_boxes, firsts = np.unique(ranked.box_images, return_index=True)
+    argmax = firsts[np.isin(with_boxes, positives)]
+    best = np.flatnonzero(counted)[:n_objects]
+    return Scores(
+        eleven_points,
+        all_points,
+        float((overlaps[argmax] >= HIT_IOU).sum() / len(positives)),
+        float(1 - overlaps[argmax].sum() / len(positives)),
+        classification,
+        n_objects,
+        *(shares(kinds_of(ranked.box_images[some], ranked.boxes[some], own, others)) for some in (argmax, best)),
+    )
+
+
+def mean_scores(classes: Sequence[Scores]) -> Scores:
+    """The mean of each figure over the classes that have it."""
+
+    def mean(name: str) -> float | None:
+        values = [value for scores in classes if (value := getattr(scores, name)) is not None]
+        return float(np.mean(values)) if values else None
+
+    def mean_shares(name: str) -> dict[str, float]:
+        rows = [row for scores in classes if any((row := getattr(scores, name)).values())]
+        return {kind: float(np.mean([row[kind] for row in rows])) for kind in KINDS} if rows else {}
+
+    return Scores(
+        map=mean("map"),
+        map_all_points=mean("map_all_points"),
+        corloc=mean("corloc"),
+        mean_delta=mean("mean_delta"),
+        classification_map=mean("classification_map"),
+        n_objects=sum(scores.n_objects for scores in classes),
+        argmax_boxes=mean_shares("argmax_boxes"),
+        ranked_boxes=mean_shares("ranked_boxes"),
+    )
+
+
+def best_overlaps(proposals: Sequence[np.ndarray], objects: Sequence[Objects | None]) -> np.ndarray:
+    """Each object's highest IoU with a proposal of its image, leaving out difficult objects. Returns (n_objects,)."""
+    overlaps = [
+        pairwise_iou(found.boxes[~found.difficult], boxes).max(axis=1, initial=0)
+        for boxes, found in zip(proposals, objects, strict=True)
+        if found is not None
+    ]
+    return np.concatenate([np.empty(0), *overlaps])

@@ -1,0 +1,1 @@
+"""Backbones, and the region features read from their maps."""

@@ -1,0 +1,1 @@
+"""Objectives and solvers: arrays in, arrays out."""

@@ -1,0 +1,46 @@
+"""Order proposals so that any first N of them keep as much recall as they can."""
+
+import numpy as np
+from numba import njit
+
+MIN_SIDE = 6
+FULL_SIDE = 40
+"""Boxes with a shorter side than this are seldom objects, and rank lower."""
+MIN_NOVELTY = 0.08
+
+
+def rank(boxes: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """Drop slivers and near-repeats. Put first the boxes high in a hierarchy and unlike those above them.
+
+    boxes: (n_boxes, 4), depths: (n_boxes,). The box of least depth stays, and stays first.
+    """
+    order = np.argsort(depths, kind="stable")
+    solid = (boxes[order, 2:] - boxes[order, :2]).min(axis=1) >= MIN_SIDE
+    solid[0] = True
+    boxes, depths = boxes[order[solid]], depths[order[solid]]
+    novelty = _novelty(boxes)
+    kept = np.flatnonzero(novelty >= MIN_NOVELTY)
+    boxes, depths, novelty = boxes[kept], depths[kept], novelty[kept]
+    sides = np.minimum((boxes[:, 2:] - boxes[:, :2]).min(axis=1), FULL_SIDE)
+    return boxes[np.argsort(depths / (novelty * sides**2), kind="stable")]
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _novelty(boxes: np.ndarray) -> np.ndarray:
+    """1 − each box's highest IoU with an earlier box that was novel enough to keep. Returns (n_boxes,)."""
+    kept = np.empty((4, len(boxes)), np.float32)
+    novelty = np.empty(len(boxes), np.float32)
+    zero, n_kept = np.float32(0), 0
+    for index in range(len(boxes)):
+        x0, y0, x1, y1 = boxes[index]
+        highest = np.int32(0)  # in thousandths: a maximum over integers compiles to vector code
+        for other in range(n_kept):
+            width = max(min(x1, kept[2, other]) - max(x0, kept[0, other]), zero)
+            height = max(min(y1, kept[3, other]) - max(y0, kept[1, other]), zero)
+            both = (x1 - x0) * (y1 - y0) + (kept[2, other] - kept[0, other]) * (kept[3, other] - kept[1, other])
+            highest = max(highest, np.int32(np.float32(1000) * width * height / (both - width * height)))
+        novelty[index] = 1 - highest / 1000
+        if novelty[index] >= MIN_NOVELTY:
+            kept[:, n_kept] = boxes[index]
+            n_kept += 1
+    return novelty

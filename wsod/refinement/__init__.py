@@ -1,0 +1,1 @@
+"""From class maps to pseudo-boxes to a detection head."""

@@ -1,0 +1,101 @@
+"""Class maps: where in a picture each of its classes is, by the latent SVM over cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wsod.features.regions import DenseRegions
+from wsod.features.scaling import Scaling
+from wsod.learning.linear import LinearScorer
+from wsod.parallel import thread_map
+
+Image = Mapping[str, np.ndarray]
+
+AFFINITY_SHARPNESS = 10
+FLOOR_QUANTILE = 0.05
+LEVELS = np.arange(0.2, 0.61, 0.05, dtype=np.float32)
+LEVEL_OFFSET = 0.15
+"""The best cut takes in the cells that only touch an object; its edge is this much higher."""
+MAX_LEVEL = 0.75
+SAMPLED_IMAGES = 100
+"""Of each class, with and without it, to calibrate on."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Where each class's map turns from background to object. Both are (n_classes,)."""
+
+    levels: np.ndarray
+    """On the scale of 0 at a picture's floor and 1 at its peak."""
+    false_peaks: np.ndarray
+    """The median peak score of pictures without the class. No object scores less."""
+
+
+@dataclass(frozen=True)
+class ClassMapper:
+    scaling: Scaling
+    scorer: LinearScorer
+
+    @classmethod
+    def of(cls, groups: Mapping[str, Mapping[str, np.ndarray]]) -> "ClassMapper":
+        """From the arrays of a stored model."""
+        return cls(Scaling(**groups["scaling"]), LinearScorer(**groups["cells"]))
+
+    def scores(self, image: Image) -> np.ndarray:
+        """Each cell's class scores, averaged over similar cells and the mirror image. (n_classes, rows, columns)."""
+        columns, rows = image["grids"]
+        scores = self._smoothed(image["cells"])[0].reshape(-1, rows, columns)
+        if "mirror_cells" in image:
+            scores = (scores + self._smoothed(image["mirror_cells"])[0].reshape(scores.shape)[..., ::-1]) / 2
+        return scores
+
+    def calibrate(self, images: Sequence[Image], labels: np.ndarray) -> Calibration:
+        """Set each class's level where its region parts most cleanly from the rest of a picture.
+
+        That is the level of least normalised cut in the graph of cell affinities, so it takes no boxes.
+        """
+
+        def measure(index: int) -> tuple[np.ndarray, np.ndarray]:
+            scores, affinity = self._smoothed(images[index]["cells"])
+            cuts = np.zeros((len(scores), len(LEVELS)))
+            for column in np.flatnonzero(labels[index] > 0):
+                cuts[column] = _normalised_cuts(affinity, unit_range(scores[column]))
+            return cuts, scores.max(axis=1)
+
+        chosen = [np.flatnonzero(column == label) for column in labels.T for label in (1, -1)]
+        sample = np.unique(np.concatenate([rows[:: -(-len(rows) // SAMPLED_IMAGES)] for rows in chosen]))
+        cuts, peaks = map(np.array, zip(*thread_map(measure, sample), strict=True))
+        false_peaks = np.nanmedian(np.where(labels[sample] < 0, peaks, np.nan), axis=0)
+        return Calibration(LEVELS[cuts.sum(axis=0).argmin(axis=1)] + LEVEL_OFFSET, false_peaks)
+
+    def evidence(self, image: Image, classes: np.ndarray, calibration: Calibration) -> np.ndarray:
+        """How far each cell is above the level of each of `classes`. Every map has a positive peak."""
+        maps = []
+        for column, scores in zip(classes, self.scores(image)[classes], strict=True):
+            false_peak = unit_range(scores, calibration.false_peaks[column])
+            maps.append(unit_range(scores) - min(max(calibration.levels[column], false_peak), MAX_LEVEL))
+        return np.array(maps, np.float32).reshape(len(classes), *image["grids"][::-1])
+
+    def _smoothed(self, stored: np.ndarray) -> tuple[np.ndarray, Tensor]:
+        """Returns scores (n_classes, n_cells), and affinities (n_cells, n_cells) whose rows sum to 1."""
+        cells = self.scaling(stored)
+        unit = torch.nn.functional.normalize(cells, dim=1)
+        affinity = (AFFINITY_SHARPNESS * unit @ unit.T).softmax(dim=1)
+        return (affinity @ self.scorer(DenseRegions(cells))).T.numpy(), affinity
+
+
+def unit_range(scores: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+    """Put `values`, by default the map itself, on the scale where the map's floor is 0 and its peak 1."""
+    peak = scores.max()
+    return 1 - (peak - (scores if values is None else values)) / max(peak - np.quantile(scores, FLOOR_QUANTILE), 1e-6)
+
+
+def _normalised_cuts(affinity: Tensor, heights: np.ndarray) -> np.ndarray:
+    """At each level, the chance that a step in the graph leaves the region, plus the chance that one enters it."""
+    inside = torch.from_numpy(heights[:, None] > LEVELS).float()
+    outside, lands_inside = 1 - inside, affinity @ inside
+    leaves = (inside * (1 - lands_inside)).sum(0) / inside.sum(0).clamp(min=1)
+    return (leaves + (outside * lands_inside).sum(0) / outside.sum(0).clamp(min=1)).numpy()

@@ -1,0 +1,48 @@
+"""SAM 2, asked for candidate masks at points and boxes."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import Sam2Config, Sam2Model
+from transformers.utils import logging
+
+from wsod.errors import UserError
+from wsod.refinement.candidates import Candidates, pack_masks
+from wsod.tensors import fast_dtype, normalised_pixels
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Segmenter:
+    def __init__(self, folder: Path, size: int, device: torch.device) -> None:
+        self.size, self.device, self.dtype = size, device, fast_dtype(device)
+        logging.set_verbosity_error()  # it remarks that the checkpoint also holds the layers for video
+        logging.disable_progress_bar()
+        config = Sam2Config.from_pretrained(folder)
+        config.prompt_encoder_config.image_size = size
+        config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
+        # As for the backbone, plain products beat torch's fused CPU attention in bfloat16.
+        attention = "eager" if device.type == "cpu" and self.dtype == torch.bfloat16 else "sdpa"
+        model, report = Sam2Model.from_pretrained(
+            folder, config=config, attn_implementation=attention, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise UserError(f"{folder} does not hold a SAM 2 model.\nPass one such as facebook/sam2.1-hiera-tiny.")
+        self.model = model.eval().to(device, self.dtype)
+
+    @torch.inference_mode()
+    def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray, boxes: np.ndarray) -> Candidates:
+        """Three masks for each of the points (n, 2) and boxes (m, 4), which are in shares of width and height."""
+        pixels = normalised_pixels(image, (self.size, self.size), MEAN, STD, self.device)
+        embeddings = self.model.get_image_embeddings(pixels.to(self.dtype))
+        prompts = {"input_points": points[None, :, None], "input_boxes": boxes[None]}
+        outputs = [
+            self.model(image_embeddings=embeddings, **{name: torch.from_numpy(at * self.size).float().to(self.device)})
+            for name, at in prompts.items()
+        ]
+        logits = torch.cat([output.pred_masks.flatten(0, 2) for output in outputs])
+        stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
+        from_box = np.arange(len(logits)) >= len(logits) * len(points) // (len(points) + len(boxes))
+        return pack_masks((logits > 0).cpu().numpy(), stability.cpu().numpy(), from_box, size)

@@ -1,0 +1,83 @@
+"""Describe a data set or an artifact."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsod.artifacts.detections import confident_detections
+from wsod.artifacts.files import read_header
+from wsod.artifacts.models import read_model
+from wsod.artifacts.records import Records, read_records
+from wsod.datasets.model import Dataset
+from wsod.errors import UserError, some_of
+from wsod.report.tables import align
+from wsod.stages.evaluate import proposal_overlaps
+from wsod.stages.joins import check_trainable
+
+
+def describe_dataset(dataset: Dataset) -> str:
+    tags = dataset.tags()
+    boxed = [found for found in dataset.objects(tags.classes) if found is not None]
+    n_boxes = np.bincount(np.concatenate([[], *(found.classes for found in boxed)]).astype(int), minlength=len(tags.classes))
+    facts = {
+        "pictures": len(dataset.entries),
+        "folder": dataset.root,
+        "untagged": sum(entry.tags is None for entry in dataset.entries),
+        "with none of the classes": sum(entry.tags == [] and not entry.instances for entry in dataset.entries),
+        "with true boxes": len(boxed),
+    }
+    try:
+        check_trainable(dataset.source, tags.classes, tags.labels)
+    except UserError as error:
+        facts["cannot be trained on"] = " ".join(str(error).splitlines())
+    rows = [
+        [name, *(str((column == label).sum()) for label in (1, -1, 0)), str(count)]
+        for name, column, count in zip(tags.classes, tags.labels.T, n_boxes, strict=True)
+    ]
+    table = "\n\n" + align([["class", "positive", "negative", "unknown", "boxes"], *rows]) if rows else ""
+    return _lines(facts) + table
+
+
+def describe_artifact(path: Path, truth: Dataset | None = None) -> str:
+    """With `truth`, also how well the file's candidate boxes cover the true ones."""
+    header = read_header(path)
+    if truth is not None and header.kind not in ("proposals", "features", "masks"):
+        raise UserError(f"{path} is a {header.kind} file, with no proposals to score.\nScore detections with `wsod eval`.")
+    facts: dict[str, Any] = {"kind": header.kind, "digest": header.digest}
+    if header.classes:
+        facts["classes"] = ", ".join(header.classes)
+    if header.kind == "model":
+        model = read_model(path)
+        facts |= {"detector": "refined" if model.refined else "linear", "threshold": f"{model.threshold:.4g}"}
+    else:
+        facts |= _record_facts(read_records(path, header.kind), truth)
+    for name, value in header.settings.items():
+        facts[name] = " ".join(f"{key}={part}" for key, part in value.items()) if isinstance(value, dict) else value
+    return _lines(facts)
+
+
+def _record_facts(records: Records, truth: Dataset | None) -> dict[str, Any]:
+    n_boxes, skipped = len(records.arrays["boxes"]), records.catalogue.skipped
+    facts: dict[str, Any] = {
+        "pictures": len(records),
+        "folder": records.catalogue.root,
+        "boxes": f"{n_boxes} ({n_boxes / len(records):.1f} a picture)",
+    }
+    if skipped:
+        facts["skipped as unreadable"] = some_of(skipped, 20)
+    if records.header.kind == "features":
+        facts["features a cell"] = records.arrays["cells"].shape[1]
+    if records.header.kind == "detections":
+        facts["confident boxes"] = len(confident_detections(records).boxes)
+    if truth is not None:
+        overlaps = proposal_overlaps(records, truth)
+        facts["true objects"] = len(overlaps)
+        facts |= {f"recall at IoU {level}": f"{(overlaps >= level).mean():.3f}" for level in (0.5, 0.7)}
+        facts["mean best overlap"] = f"{overlaps.mean():.3f}"
+    return facts
+
+
+def _lines(facts: Mapping[str, Any]) -> str:
+    return "\n".join(f"{name}: {value}" for name, value in facts.items())
