@@ -12,7 +12,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-SMALL_BACKBONE = "--size", 140
+SMALL_RUN = "--size", 224, "--max-boxes", 200
 
 
 def shared(name):
@@ -47,6 +47,15 @@ def plain_logging():
     log.handlers, log.propagate = [], True
 
 
+@pytest.fixture(autouse=True, scope="session")
+def short_training(request):
+    """Only the accuracy tests need the head's full training."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.option.markexpr != "accuracy":
+            patch.setattr("wsod.refinement.training.MIN_STEPS", 120)
+        yield
+
+
 @pytest.fixture(scope="session")
 def voc_mini():
     return shared("voc-mini") / "ImageSets/Main"
@@ -62,5 +71,5 @@ def shapes(tmp_path_factory):
 def finished(shapes, tmp_path_factory):
     """The folder of a whole run on `shapes`, with real weights at a small input size."""
     folder = tmp_path_factory.mktemp("run")
-    wsod("run", shapes / "train.txt", "-o", folder, "--test", shapes / "test.txt", *SMALL_BACKBONE, "--max-boxes", 200)
+    wsod("run", shapes / "train.txt", "-o", folder, "--test", shapes / "test.txt", *SMALL_RUN)
     return folder

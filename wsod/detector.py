@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Record
-from wsod.boxes import as_boxes, mirror, nms, pairwise_iou, rescale
+from wsod.boxes import nms, rescale
 from wsod.features.scaling import Scaling
 from wsod.learning.confidence import squash
 from wsod.learning.linear import LinearScorer, windows_of
@@ -18,8 +18,6 @@ from wsod.refinement.head import Head
 from wsod.settings import DetectSettings
 from wsod.tensors import as_tensor, fast_dtype
 
-MIN_HEAD_SCORE = 0.03
-VOTING_IOU = 0.6
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,8 @@ def views_of(image: Mapping[str, np.ndarray]) -> list[np.ndarray]:
 class LinearDetector:
     """Scores each proposal with the latent SVM."""
 
+    min_score = 0.0
+
     def __init__(self, model: StoredModel) -> None:
         self.scaling, self.scorer = Scaling(**model.groups["scaling"]), LinearScorer(**model.groups["windows"])
         self.beta = model.header.settings["train"]["beta"]
@@ -47,13 +47,11 @@ class LinearDetector:
         scores = self.scorer(windows_of(image, self.scaling))
         return Scored(image["boxes"], squash(scores.numpy()), squash(soft_max(scores, self.beta)[0].numpy()))
 
-    def choose(self, boxes: np.ndarray, scores: np.ndarray, settings: DetectSettings) -> tuple[np.ndarray, np.ndarray]:
-        kept = nms(boxes, scores, settings.nms, settings.top)
-        return boxes[kept], scores[kept]
-
 
 class HeadDetector:
-    """Predicts a box at each cell, and averages with the mirror image where its features are there."""
+    """Predicts a box at each cell."""
+
+    min_score = 0.02
 
     def __init__(self, head: Head) -> None:
         self.head, self.device, self.dtype = head, head.mean.device, fast_dtype(head.mean.device)
@@ -67,24 +65,10 @@ class HeadDetector:
 
     @torch.inference_mode()
     def score(self, image: Record) -> Scored:
-        cells = torch.stack([as_tensor(view) for view in views_of(image)]).to(self.device)
-        logits, boxes = (output.cpu().numpy() for output in self.head(cells, self.dtype))
-        if len(cells) == 2:
-            facing = np.arange(logits.shape[1]).reshape(cells.shape[1:3])[:, ::-1].ravel()
-            logits[1], boxes[1] = logits[1, facing], mirror(boxes[1, facing], 1)
-        scores = expit(logits.mean(axis=0, dtype=np.float64))
-        return Scored(rescale(boxes.mean(axis=0), (1, 1), image["sizes"]), scores, scores.max(axis=0))
-
-    def choose(self, boxes: np.ndarray, scores: np.ndarray, settings: DetectSettings) -> tuple[np.ndarray, np.ndarray]:
-        """NMS, after which each box moves to the weighted mean of those that agree with it."""
-        likely = np.flatnonzero(scores >= MIN_HEAD_SCORE)
-        if not len(likely):
-            return boxes[[scores.argmax()]], scores.max(keepdims=True)
-        boxes, scores = boxes[likely], scores[likely]
-        kept = nms(boxes, scores, settings.nms, settings.top)
-        votes = (pairwise_iou(boxes[kept], boxes) > VOTING_IOU) * scores**2
-        votes[np.arange(len(kept)), kept] = scores[kept] ** 2
-        return as_boxes(votes @ boxes / votes.sum(axis=1, keepdims=True)), scores[kept]
+        cells = as_tensor(views_of(image)[0])[None].to(self.device)
+        logits, boxes = (output[0].cpu().numpy() for output in self.head(cells, self.dtype))
+        scores = expit(logits.astype(np.float64))
+        return Scored(rescale(boxes, (1, 1), image["sizes"]), scores, scores.max(axis=0))
 
 
 def find_boxes(
@@ -92,12 +76,16 @@ def find_boxes(
 ) -> Record:
     """The argmax box of each of `classes` (default: all) and its further instances, class by class, best first."""
     scored = detector.score(image)
-    columns = np.array(range(len(scored.class_scores)) if classes is None else classes, np.int32)
-    found = [detector.choose(scored.boxes, scored.scores[:, column], settings) for column in columns]
+    found = []
+    for column in range(len(scored.class_scores)) if classes is None else classes:
+        scores = scored.scores[:, column]
+        likely = np.flatnonzero(scores >= min(detector.min_score, scores.max()))
+        found += [(row, column) for row in likely[nms(scored.boxes[likely], scores[likely], settings.nms, settings.top)]]
+    rows, columns = np.array(found, np.int32).reshape(-1, 2).T
     return {
-        "boxes": np.concatenate([as_boxes([]), *(boxes for boxes, _ in found)]),
-        "scores": np.concatenate([[], *(scores for _, scores in found)]),
-        "box_classes": np.repeat(columns, np.array([len(scores) for _, scores in found], int)),
+        "boxes": scored.boxes[rows],
+        "scores": scored.scores[rows, columns],
+        "box_classes": columns,
         "class_scores": scored.class_scores,
         "sizes": image["sizes"],
     }

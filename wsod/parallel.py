@@ -14,9 +14,9 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, with one thread a core. It runs only a few items ahead, so memory stays bounded."""
-    workers = core_count()
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None) -> Iterator[Result]:
+    """Like `map`, with one thread a core, up to `limit`. It runs only a few items ahead, so memory stays bounded."""
+    workers = min(core_count(), limit or core_count())
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[Result]] = deque()
     try:

@@ -109,7 +109,7 @@ class RunSettings:
 
 DEFAULT_PRESET = "default"
 PRESETS = {
-    "fast": RunSettings(masks=None),
+    "fast": RunSettings(features=FeatureSettings(size=336), masks=MaskSettings(size=256)),
     "default": RunSettings(features=FeatureSettings(flip=True)),
     "best": RunSettings(features=FeatureSettings("vit_base_patch14_reg4_dinov2.lvd142m", 672, flip=True)),
 }

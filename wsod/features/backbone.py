@@ -1,6 +1,5 @@
 """A timm CNN or ViT that turns a picture into a map of feature vectors."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,6 @@ from wsod.tensors import fast_dtype, normalised_pixels
 from wsod.weights import hub_folder, local_folder
 
 CNN_STRIDE = 32
-
-
-@dataclass(frozen=True)
-class FeatureMap:
-    cells: np.ndarray
-    """(rows, columns, n_features) float16. The grid covers the whole picture, edge to edge."""
-    summary: np.ndarray
-    """(n_features,) float16: the class token, or the mean cell for models without one."""
 
 
 class Backbone:
@@ -45,22 +36,23 @@ class Backbone:
         return self.fixed_size or (width, height)
 
     @torch.inference_mode()
-    def __call__(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[FeatureMap]:
-        """The map of a picture whose original has `size`; with `flip`, also the map of its mirror image."""
+    def __call__(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[np.ndarray]:
+        """The map of a picture whose original has `size`; with `flip`, also the map of its mirror image.
+
+        A map is (rows, columns, n_features) float16, and its grid covers the picture from edge to edge.
+        """
         pixels = normalised_pixels(image, self.input_size(size), self.mean, self.std, self.device).to(self.dtype)
         return [self._map(view) for view in ([pixels, pixels.flip(-1)] if flip else [pixels])]
 
-    def _map(self, pixels: torch.Tensor) -> FeatureMap:
+    def _map(self, pixels: torch.Tensor) -> np.ndarray:
         output = self.model.forward_features(pixels)[0].float()
-        n_prefix = 0
         if output.ndim == 2:
             n_prefix = getattr(self.model, "num_prefix_tokens", 0)
             rows = round(((len(output) - n_prefix) * pixels.shape[2] / pixels.shape[3]) ** 0.5)
             cells = output[n_prefix:].unflatten(0, (rows, -1))
         else:
             cells = output if getattr(self.model, "output_fmt", "") == "NHWC" else output.permute(1, 2, 0)
-        summary = output[0] if n_prefix else cells.mean((0, 1))
-        return FeatureMap(cells.half().contiguous().cpu().numpy(), summary.half().cpu().numpy())
+        return cells.half().contiguous().cpu().numpy()
 
 
 def weights_folder(name: str) -> Path:

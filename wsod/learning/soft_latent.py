@@ -14,6 +14,8 @@ from wsod.settings import Margin
 from wsod.tensors import one_image_a_core
 
 IMAGES_PER_TASK = 16
+MAX_THREADS = 4
+"""An image is many short calls, and further threads only queue for the interpreter lock."""
 LOWEST_EXPONENT = -40.0
 """Smaller terms vanish beside the largest one, and would slow the processor as denormal numbers."""
 
@@ -85,7 +87,7 @@ class SoftLatentObjective:
         # Tasks are cut and summed in a fixed order, so the result does not depend on the number of cores.
         tasks = np.split(known, range(IMAGES_PER_TASK, len(known), IMAGES_PER_TASK))
         with one_image_a_core():
-            for task_value, task_gradient in thread_map(add_up, tasks):
+            for task_value, task_gradient in thread_map(add_up, tasks, MAX_THREADS):
                 value += task_value
                 gradient += task_gradient
         return value, gradient

@@ -15,8 +15,7 @@ from wsod.tensors import as_tensor
 BATCH_SIZE = 8
 CENTRE_SHARE = 0.6
 """The cells in this central share of a box's width and height learn to predict it."""
-SIZE_POWER = 0.5
-IGNORE = True
+CHANNEL_DROPOUT = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Batch(NamedTuple):
     """(n_images, n_cells): how much each cell's box counts; 0 where it has none."""
     labels: Tensor
     """(n_images, n_cells, n_classes): 1 for the class of the cell's box, −1 for an absent class, 0 if in doubt."""
+    gains: Tensor
+    """(n_images, n_features): 0 for the channels that are dropped."""
 
 
 def batches(examples: Sequence[Example], random: np.random.Generator) -> Iterator[Batch]:
@@ -48,7 +49,9 @@ def batches(examples: Sequence[Example], random: np.random.Generator) -> Iterato
         rows, columns = shapes[groups[group]].max(axis=0)
         members = [examples[index] for index in groups[group]]
         fitted = [_fit(example, int(random.integers(len(example.views))), rows, columns) for example in members]
-        yield Batch(*(torch.stack([as_tensor(array) for array in arrays]) for arrays in zip(*fitted, strict=True)))
+        cells, boxes, weights, labels = (torch.stack([*map(as_tensor, arrays)]) for arrays in zip(*fitted, strict=True))
+        kept = torch.from_numpy(random.random((len(cells), cells.shape[-1])) > CHANNEL_DROPOUT)
+        yield Batch(cells, boxes, weights, labels, kept / (1 - CHANNEL_DROPOUT))
 
 
 def _fit(example: Example, view: int, rows: int, columns: int) -> tuple[np.ndarray, ...]:
@@ -80,10 +83,10 @@ def assign(pseudo: PseudoLabels, tags: np.ndarray, rows: int, columns: int) -> t
         return (down[:, None] & across).reshape(n_cells, -1)
 
     inside, central = within(halves), within(np.maximum(CENTRE_SHARE * halves, 0.5))
-    for column, region in pseudo.regions.items() if IGNORE else ():
+    for column, region in pseudo.regions.items():
         # The map claims these cells but no box does: perhaps an object that was missed.
         labels[region.ravel() & ~inside[:, pseudo.classes == column].any(axis=1), column] = 0
     owners, positive = np.where(central, area(boxes), np.inf).argmin(axis=1), central.any(axis=1)
     labels[positive, pseudo.classes[owners[positive]]] = 1
     counts = np.maximum(np.bincount(owners[positive], minlength=len(boxes)), 1)
-    return boxes[owners], (positive * counts[owners] ** -SIZE_POWER).astype(np.float32), labels
+    return boxes[owners], (positive * counts[owners] ** -0.5).astype(np.float32), labels

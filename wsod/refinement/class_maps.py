@@ -16,9 +16,9 @@ Image = Mapping[str, np.ndarray]
 
 AFFINITY_SHARPNESS = 10
 FLOOR_QUANTILE = 0.05
-LEVELS = np.arange(0.2, 0.61, 0.05, dtype=np.float32)
-LEVEL_OFFSET = 0.15
-"""The best cut takes in the cells that only touch an object; its edge is this much higher."""
+LEVELS = np.arange(0.2, 0.58, 0.025, dtype=np.float32)
+CUT_SLACK = 1.35
+"""Cuts this close to the best count as equal. The lower levels among them take in context, such as a boat's water."""
 MAX_LEVEL = 0.75
 SAMPLED_IMAGES = 100
 """Of each class, with and without it, to calibrate on."""
@@ -53,9 +53,9 @@ class ClassMapper:
         return scores
 
     def calibrate(self, images: Sequence[Image], labels: np.ndarray) -> Calibration:
-        """Set each class's level where its region parts most cleanly from the rest of a picture.
+        """Give each class the highest level at which its region parts cleanly from the rest of a picture.
 
-        That is the level of least normalised cut in the graph of cell affinities, so it takes no boxes.
+        The measure is the normalised cut in the graph of cell affinities, so it takes no boxes.
         """
 
         def measure(index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +69,9 @@ class ClassMapper:
         sample = np.unique(np.concatenate([rows[:: -(-len(rows) // SAMPLED_IMAGES)] for rows in chosen]))
         cuts, peaks = map(np.array, zip(*thread_map(measure, sample), strict=True))
         false_peaks = np.nanmedian(np.where(labels[sample] < 0, peaks, np.nan), axis=0)
-        return Calibration(LEVELS[cuts.sum(axis=0).argmin(axis=1)] + LEVEL_OFFSET, false_peaks)
+        cuts = cuts.sum(axis=0)
+        clean = cuts <= CUT_SLACK * cuts.min(axis=1, keepdims=True)
+        return Calibration((clean * LEVELS).max(axis=1), false_peaks)
 
     def evidence(self, image: Image, classes: np.ndarray, calibration: Calibration) -> np.ndarray:
         """How far each cell is above the level of each of `classes`. Every map has a positive peak."""

@@ -7,9 +7,6 @@ from torch.nn.functional import gelu
 WIDTH = 96
 DILATIONS = 1, 2, 4, 8
 GROUPING_WIDTH = 28
-GROUPINGS = 1
-CHANNEL_DROPOUT = 0.15
-CONTEXT = False
 
 
 def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
@@ -23,9 +20,9 @@ class Grouping(nn.Module):
 
     n_outputs = 8
 
-    def __init__(self, reach: float) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.log_nearness = nn.Parameter(torch.tensor(-reach))
+        self.log_nearness = nn.Parameter(torch.tensor(-4.0))
 
     def forward(self, embeddings: Tensor, centres: Tensor) -> Tensor:
         """embeddings: (n_images, n_cells, n) float32. centres: (n_cells, 2). Returns (n_images, n_cells, 8)."""
@@ -49,43 +46,39 @@ class Head(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("deviation", torch.ones(n_features))
-        self.widths = [WIDTH, n_classes, *[GROUPING_WIDTH] * GROUPINGS]
+        self.widths = [WIDTH, n_classes, GROUPING_WIDTH]
         self.stem = nn.Linear(n_features, sum(self.widths))
-        self.groupings = nn.ModuleList(Grouping(4.0 - k) for k in range(GROUPINGS))
-        self.extents = nn.ModuleList(nn.Linear(Grouping.n_outputs, WIDTH) for _ in range(GROUPINGS))
+        self.grouping = Grouping()
+        self.extent = nn.Linear(Grouping.n_outputs, WIDTH)
         self.norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in DILATIONS)
         self.convolutions = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, 3, padding=d, dilation=d) for d in DILATIONS)
         self.norm = nn.LayerNorm(WIDTH)
         self.output = nn.Linear(WIDTH, n_classes + 4)
-        self.context = nn.Linear(n_features, n_classes) if CONTEXT else None
         with torch.no_grad():
             self.stem.weight[WIDTH : WIDTH + n_classes] *= 0.1
             self.output.weight *= 0.1
             self.output.bias[:n_classes], self.output.bias[n_classes:] = -4, 1.5
 
-    def forward(self, cells: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    def forward(self, cells: Tensor, dtype: torch.dtype, gains: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """cells: (n_images, rows, columns, n_features), as stored. `dtype` is for the large products.
+        `gains` (n_images, n_features) scales each image's channels, for dropout.
 
         Returns logits (n_images, n_cells, n_classes) and boxes (n_images, n_cells, 4) in shares of the picture.
         """
-        n_images, rows, columns, n_features = cells.shape
+        rows, columns = cells.shape[1:3]
         centres, scale = cell_centres(rows, columns, cells.device), 1 / self.deviation
-        if self.training:
-            kept = torch.rand(n_images, 1, 1, n_features, device=cells.device) > CHANNEL_DROPOUT
-            scale = scale * kept / (1 - CHANNEL_DROPOUT)
+        if gains is not None:
+            scale = scale * gains[:, None, None]
         cells = torch.addcmul((-self.mean * scale).to(dtype), cells.to(dtype), scale.to(dtype))
         fast = torch.autocast(cells.device.type, dtype, enabled=dtype != torch.float32)
         with fast:
-            hidden, direct, *embeddings = self.stem(cells).split(self.widths, dim=-1)
-        extents = [g(e.flatten(1, 2).float(), centres) for g, e in zip(self.groupings, embeddings, strict=True)]
+            hidden, direct, embeddings = self.stem(cells).split(self.widths, dim=-1)
+        extent = self.grouping(embeddings.flatten(1, 2).float(), centres)
         with fast:
-            for layer, extent in zip(self.extents, extents, strict=True):
-                hidden = hidden + layer(extent).unflatten(1, (rows, columns))
+            hidden = hidden + self.extent(extent).unflatten(1, (rows, columns))
             for norm, convolution in zip(self.norms, self.convolutions, strict=True):
                 hidden = hidden + convolution(gelu(norm(hidden)).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
             hidden = gelu(self.norm(hidden))
-            if self.context is not None:
-                direct = direct + 0.3 * self.context(cells.mean((1, 2), keepdim=True))
         logits, sides = self.output(hidden.flatten(1, 2).float()).split([self.widths[1], 4], dim=-1)
         sides = sides.clamp(max=6).exp()
         boxes = torch.cat([centres - sides[..., :2], centres + sides[..., 2:]], dim=-1)

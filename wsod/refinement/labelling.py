@@ -12,8 +12,8 @@ from wsod.refinement.candidates import Candidates
 from wsod.refinement.class_maps import ClassMapper, Image
 from wsod.refinement.pseudo_boxes import MaskSet, boxes_from_map, boxes_from_masks, cover
 
-SOLID_STABILITY = 0.68
-"""A class whose point masks are on average less stable than this falls to pieces at a point, as a bicycle does."""
+SOLID_STABILITY = 0.67
+SOLID_PIECES = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class _Readings:
     """From point prompts, which keep neighbours apart but break up open or cluttered things."""
     whole: np.ndarray
     """With box prompts too, which keep things whole but merge neighbours."""
-    stability: float | None = None
+    stability: float = 1.0
+    n_pieces: int = 0
+    """Both are of the point masks chosen."""
 
 
 def label_images(
@@ -51,12 +53,7 @@ def label_images(
         return dict(zip(classes.tolist(), found, strict=True))
 
     readings = list(track(thread_map(read, range(len(images))), len(images), "pseudo-boxes"))
-    stabilities: list[list[float]] = [[] for _ in labels.T]
-    for image in readings:
-        for column, reading in image.items():
-            if reading.stability is not None:
-                stabilities[column].append(reading.stability)
-    solid = [not values or np.mean(values) >= SOLID_STABILITY for values in stabilities]
+    solid = [_is_solid([image[column] for image in readings if column in image]) for column in range(labels.shape[1])]
 
     def settle(image: dict[int, _Readings]) -> PseudoLabels:
         boxes = [reading.apart if solid[column] else reading.whole for column, reading in image.items()]
@@ -65,6 +62,13 @@ def label_images(
         return PseudoLabels(np.concatenate([as_boxes([]), *boxes]), classes, regions)
 
     return [settle(image) for image in readings]
+
+
+def _is_solid(readings: Sequence[_Readings]) -> bool:
+    """A class is not, if it takes many unstable point masks to cover, as bicycles and laid tables do."""
+    masked = [(reading.stability, reading.n_pieces) for reading in readings if reading.n_pieces]
+    stability, n_pieces = np.mean(masked or [(1, 0)], axis=0)
+    return bool(stability >= SOLID_STABILITY or n_pieces < SOLID_PIECES)
 
 
 def _read_map(evidence: np.ndarray) -> _Readings:
@@ -78,6 +82,7 @@ def _read_masks(maps: Sequence[np.ndarray], image: Image, candidates: Candidates
     readings = []
     for evidence in maps:
         apart, whole = cover(evidence, masks.where(~candidates.from_box)), cover(evidence, masks)
-        stability = np.average(apart.stability, weights=apart.coverage.sum(axis=1)) if len(apart.boxes) else None
-        readings.append(_Readings(evidence > 0, boxes_from_masks(evidence, apart), boxes_from_masks(evidence, whole), stability))
+        areas = apart.coverage.sum(axis=1)
+        stability = float(apart.stability @ areas / max(areas.sum(), 1e-6))
+        readings.append(_Readings(evidence > 0, boxes_from_masks(evidence, apart), boxes_from_masks(evidence, whole), stability, len(areas)))
     return readings

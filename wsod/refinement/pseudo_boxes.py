@@ -24,6 +24,7 @@ MIN_GAIN = 0.18
 """Of the first mask's gain."""
 MAX_INSTANCES = 8
 FUSE_OVERLAP = 0.25
+TINY_AREA = 12
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,7 @@ def boxes_from_masks(evidence: np.ndarray, chosen: MaskSet) -> np.ndarray:
     overlaps = pairwise_iou(boxes, own)
     nearest = own[overlaps.argmax(axis=1)]
     tiny = (area(nearest) <= TINY_AREA) & (overlaps.max(axis=1) > 0)
-    return as_boxes(np.where(tiny[:, None], boxes + TINY_SHARE * (nearest - boxes), boxes))
-
-
-TINY_AREA = 12
-TINY_SHARE = 0.5
+    return as_boxes(np.where(tiny[:, None], (boxes + nearest) / 2, boxes))
 
 
 def _fuse(boxes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,38 +10,59 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from wsod.parallel import core_count
 from wsod.progress import counter
 from wsod.refinement.batches import BATCH_SIZE, Batch, Example, batches
 from wsod.refinement.head import Head
 from wsod.settings import RefineSettings
-from wsod.tensors import as_tensor, fast_dtype
+from wsod.tensors import as_tensor, fast_dtype, one_image_a_core
 
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 0.1
 BOX_WEIGHT = 2.0
 NEGATIVE_WEIGHT = 0.2
 MIN_STEPS = 400
+CPU_PIECE = 2
 SAMPLED_IMAGES = 200
 
 
 def train_head(examples: Sequence[Example], settings: RefineSettings, device: torch.device) -> Head:
     steps_an_epoch = -(-len(examples) // BATCH_SIZE)
     epochs = max(settings.epochs, -(-MIN_STEPS // steps_an_epoch))
-    random, dtype = np.random.default_rng(settings.seed), fast_dtype(device)
-    with _repeatable(settings.seed, device), counter("refine", epochs * steps_an_epoch) as tick:
+    random = np.random.default_rng(settings.seed)
+    with (_repeatable(settings.seed, device), one_image_a_core(), ThreadPoolExecutor(core_count()) as pool, counter("refine", epochs * steps_an_epoch) as tick):
         head = _new_head(examples).to(device, memory_format=torch.channels_last)
         optimiser = torch.optim.AdamW(head.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, epochs * steps_an_epoch, pct_start=0.15)
         for _ in range(epochs):
-            for on_cpu in batches(examples, random):
-                batch = Batch(*(part.to(device) for part in on_cpu))
-                optimiser.zero_grad()
-                loss(*head(batch.cells, dtype), batch).backward()
+            for batch in batches(examples, random):
+                _set_gradients(head, batch, pool)
                 torch.nn.utils.clip_grad_norm_(head.parameters(), 2.0)
                 optimiser.step()
                 schedule.step()
                 tick()
     return head.eval()
+
+
+def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
+    """On a CPU, pieces of the batch run side by side, each on one core.
+
+    They are summed in order, so the model does not depend on the number of cores. Nor does a core
+    that is busy with other work stall the rest at every operation, as it does under torch's own threads.
+    """
+    device, parameters = head.mean.device, list(head.parameters())
+    total_weight = max(float(batch.weights.sum()), BATCH_SIZE)
+
+    def gradients(start: int) -> tuple[Tensor, ...]:
+        piece = Batch(*(part[start : start + size].to(device) for part in batch))
+        value = loss(*head(piece.cells, fast_dtype(device), piece.gains), piece)
+        return torch.autograd.grad(value / total_weight, parameters)
+
+    size = CPU_PIECE if device.type == "cpu" else BATCH_SIZE
+    for parameter, *pieces in zip(parameters, *pool.map(gradients, range(0, len(batch.cells), size)), strict=True):
+        parameter.grad = torch.zeros_like(parameter)  # in the parameter's own layout, as the fused optimiser needs
+        for piece in pieces:
+            parameter.grad += piece
 
 
 def loss(logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
@@ -50,8 +72,7 @@ def loss(logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
     targets = positive * overlap.detach()[..., None]
     weights = torch.where(positive, batch.weights[..., None], NEGATIVE_WEIGHT * (batch.labels < 0))
     focal = binary_cross_entropy_with_logits(logits, targets, reduction="none") * (logits.sigmoid() - targets).square()
-    total = (weights * focal).sum() + BOX_WEIGHT * (batch.weights * (1 - generalised)).sum()
-    return total / batch.weights.sum().clamp(min=BATCH_SIZE)
+    return (weights * focal).sum() + BOX_WEIGHT * (batch.weights * (1 - generalised)).sum()
 
 
 def overlaps(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -81,7 +102,7 @@ def _repeatable(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch and forbid kernels that sum in a varying order; leave both as they were afterwards."""
     on_gpu, strict = device.type == "cuda", torch.are_deterministic_algorithms_enabled()
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    with torch.random.fork_rng([device] if on_gpu else []), torch.enable_grad():
+    with torch.random.fork_rng([device] if on_gpu else []):
         torch.manual_seed(seed)
         torch.use_deterministic_algorithms(strict or on_gpu)
         try:

@@ -68,7 +68,7 @@ def _describer(model: StoredModel, backbone: str | None, device: str, n_images: 
     """Yield the function from a picture to the features, and the proposals if any, that the model works on."""
     stored = model.header.settings
     settings = FeatureSettings(**stored["features"])
-    settings = replace(settings, backbone=backbone or settings.backbone, flip=settings.flip and model.refined)
+    settings = replace(settings, backbone=backbone or settings.backbone, flip=False)
     if weights_id(settings.backbone) != stored["backbone_id"]:
         raise UserError(
             f"{settings.backbone} is not the backbone that {model.path} was trained on.\n"

@@ -58,13 +58,12 @@ def extractor(settings: FeatureSettings, device: str, n_images: int) -> Iterator
     def extract(path: Path) -> Record:
         picture = load_picture(path, settings.size)
         maps = backbone(picture.image, picture.size, settings.flip)
-        rows, columns, n_features = maps[0].cells.shape
+        rows, columns, n_features = maps[0].shape
         record = {"sizes": np.array(picture.size, np.int64), "grids": np.array([columns, rows], np.int64)}
-        for prefix, feature_map in zip(("", "mirror_"), maps, strict=False):
-            if not np.isfinite(feature_map.cells.astype(np.float32).sum()):
+        for name, cells in zip(("cells", "mirror_cells"), maps, strict=False):
+            if not np.isfinite(cells).all():
                 raise UserError(f"{settings.backbone} gave non-finite features for {path}.\nTry another backbone.")
-            record[prefix + "cells"] = feature_map.cells.reshape(-1, n_features)
-            record[prefix + "summaries"] = feature_map.summary
+            record[name] = cells.reshape(-1, n_features)
         return record
 
     with one_image_a_core(n_images):

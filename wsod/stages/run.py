@@ -4,13 +4,13 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wsod.artifacts.files import claim_output, read_header, replacing
 from wsod.datasets.model import Dataset
 from wsod.progress import log
-from wsod.settings import DEFAULT_DEVICE, DEFAULT_PRESET, PRESETS, RunSettings
+from wsod.settings import DEFAULT_DEVICE, DEFAULT_PRESET, PRESETS, FeatureSettings, RunSettings
 from wsod.stages.detect import detect
 from wsod.stages.evaluate import Evaluation, evaluate
 from wsod.stages.features import make_features
@@ -42,13 +42,13 @@ def run(
     model = folder / "model.h5"
     claim_output(model, "model")
 
-    def describe(dataset: Dataset, prefix: str) -> Path:
+    def describe(dataset: Dataset, prefix: str, features: FeatureSettings) -> Path:
         with _timed(f"{prefix}proposals"):
             proposals = make_proposals(dataset, folder / f"{prefix}proposals.h5", settings.proposals, job)
         with _timed(f"{prefix}features"):
-            return make_features(dataset, proposals, folder / f"{prefix}features.h5", settings.features, device, job)
+            return make_features(dataset, proposals, folder / f"{prefix}features.h5", features, device, job)
 
-    features = describe(data, "")
+    features = describe(data, "", replace(settings.features, flip=settings.features.flip and settings.refine is not None))
     with _timed("train"):
         linear = train(features, tags, folder / "linear.h5", settings.train)
     if settings.refine is None:
@@ -65,7 +65,7 @@ def run(
     for prefix, dataset in {"": data, "test-": test}.items():
         if dataset is None:
             continue
-        source = describe(dataset, prefix) if prefix else features
+        source = describe(dataset, prefix, replace(settings.features, flip=False)) if prefix else features
         has_boxes = any(entry.instances for entry in dataset.entries)
         models = {"linear-": linear, "": model} if has_boxes and settings.refine else {"": model}
         for kind, path in models.items():
