@@ -16,7 +16,7 @@ def _colour(random: Random, low: int = 40, high: int = 220) -> tuple[int, int, i
 
 
 def _flower(pen: ImageDraw.ImageDraw, random: Random) -> None:
-    petal, turn = (random.randint(200, 255), random.randint(40, 160), random.randint(120, 255)), random.random()
+    petal, turn = ((random.randint(200, 255), random.randint(40, 160), random.randint(120, 255)), random.random())
     for step in range(7):
         angle = turn + step * math.tau / 7
         pen.circle((100 + 66 * math.cos(angle), 100 + 66 * math.sin(angle)), 32, petal, "black", 3)
@@ -98,4 +98,6 @@ def draw_set(root: Path, n_train: int = 60, n_test: int = 16) -> Path:
 
 if __name__ == "__main__":
     draw_set(Path(sys.argv[1]))
-    print(f"Drew synthetic pictures of fish, flowers and houses in {sys.argv[1]}. They say nothing of accuracy on photos.")
+    print(
+        f"Drew synthetic pictures of fish, flowers and houses in {sys.argv[1]}. They say nothing of accuracy on photos."
+    )

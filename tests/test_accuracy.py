@@ -18,7 +18,10 @@ def test_voc_mini(voc_mini, tmp_path):
     assert scores["test-detections.h5"].mean.map >= 0.58
     assert scores["detections.h5"].mean.corloc >= 0.78
 
-    confident, labels = confident_detections(read_records(tmp_path / "test-detections.h5", "detections")), val.tags().labels
+    confident, labels = (
+        confident_detections(read_records(tmp_path / "test-detections.h5", "detections")),
+        val.tags().labels,
+    )
     shown = np.zeros(labels.shape, bool)
     shown[confident.box_images, confident.box_classes] = True
     assert shown[labels > 0].mean() >= 0.7 and shown[labels < 0].mean() <= 0.03

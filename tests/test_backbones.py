@@ -25,7 +25,12 @@ def saved(name, folder):
 
 @pytest.mark.parametrize(
     ("name", "grid"),
-    [("resnet10t", (3, 4)), ("convnext_atto", (3, 4)), ("vit_tiny_patch16_224", (6, 8)), ("swin_tiny_patch4_window7_224", (7, 7))],
+    [
+        ("resnet10t", (3, 4)),
+        ("convnext_atto", (3, 4)),
+        ("vit_tiny_patch16_224", (6, 8)),
+        ("swin_tiny_patch4_window7_224", (7, 7)),
+    ],
 )
 def test_any_kind_of_model_from_a_folder(picture, tmp_path, name, grid):
     backbone = Backbone(saved(name, tmp_path), 128, CPU)

@@ -22,14 +22,22 @@ def put(root, *paths):
 
 def tags_of(path, images=None):
     tags = read_dataset(path, images).tags()
-    return {name: [c for c, label in zip(tags.classes, row, strict=True) if label > 0] for name, row in zip(tags.paths, tags.labels, strict=True)}
+    return {
+        name: [c for c, label in zip(tags.classes, row, strict=True) if label > 0]
+        for name, row in zip(tags.paths, tags.labels, strict=True)
+    }
 
 
 def test_class_folders(tmp_path, caplog):
     put(tmp_path, "007/a.JPG", "猫 é/a.JPG", "猫 é/deep/b c.png", "Negative/n.jpg", "007/x.heic")
     put(tmp_path, "007/._a.jpg", ".ipynb_checkpoints/a.jpg", "__MACOSX/007/a.jpg", ".DS_Store")
     (tmp_path / "007/loop").symlink_to(tmp_path)
-    assert tags_of(tmp_path) == {"007/a.JPG": ["007"], "Negative/n.jpg": [], "猫 é/a.JPG": ["猫 é"], "猫 é/deep/b c.png": ["猫 é"]}
+    assert tags_of(tmp_path) == {
+        "007/a.JPG": ["007"],
+        "Negative/n.jpg": [],
+        "猫 é/a.JPG": ["猫 é"],
+        "猫 é/deep/b c.png": ["猫 é"],
+    }
     assert "1 .heic" in caplog.text
 
 
@@ -109,7 +117,9 @@ def test_voc_annotations_without_boxes_give_tags(tmp_path):
     assert (entry.tags, entry.instances) == (["cat"], None)
 
 
-@pytest.mark.parametrize("xml", ["<annotation>", '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "<html/>"])
+@pytest.mark.parametrize(
+    "xml", ["<annotation>", '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "<html/>"]
+)
 def test_bad_xml_is_named(tmp_path, xml):
     with pytest.raises(UserError, match=r"a\.xml"):
         voc(tmp_path, xml)

@@ -24,7 +24,9 @@ def objects(boxes, difficult=None):
 def score(found, truth):
     """found: (image, score, box) rows of one class."""
     images, scores, boxes = zip(*found, strict=True) if found else ([], [], [])
-    detections = Detections([""] * len(truth), ["a"], np.array(images, int), np.zeros(len(found), int), as_boxes(boxes), np.array(scores))
+    detections = Detections(
+        [""] * len(truth), ["a"], np.array(images, int), np.zeros(len(found), int), as_boxes(boxes), np.array(scores)
+    )
     labels = [[1 if (~own.difficult).any() else 0 if len(own.boxes) else -1] for own in truth]
     return score_classes(detections, np.array(labels), truth)[0]
 
@@ -42,7 +44,9 @@ def loop_ap(found, truth):
         n_counted += 1
         curve.append((Fraction(len(taken), total), len(taken) / n_counted))
     best_from = lambda level: max([precision for recall, precision in curve if recall >= level], default=0)  # noqa: E731
-    return np.mean([best_from(Fraction(k, 10)) for k in range(11)]), np.mean([best_from(Fraction(k + 1, total)) for k in range(total)])
+    return np.mean([best_from(Fraction(k, 10)) for k in range(11)]), np.mean(
+        [best_from(Fraction(k + 1, total)) for k in range(total)]
+    )
 
 
 box = st.tuples(st.integers(0, 2), st.integers(0, 1), st.integers(3, 5), st.integers(2, 4))
@@ -77,13 +81,15 @@ def test_no_detections_score_zero_and_no_objects_score_nothing():
 
 
 def test_each_kind_of_miss():
-    own, others = Truth.of([objects([(0, 0, 10, 10), (15, 0, 25, 10)])]), Truth.of([objects([(50, 50, 60, 60)])])
+    own, others = (Truth.of([objects([(0, 0, 10, 10), (15, 0, 25, 10)])]), Truth.of([objects([(50, 50, 60, 60)])]))
     boxes = as_boxes([(0, 0, 10, 9), (2, 2, 5, 5), (0, 0, 25, 10), (0, 0, 12, 40), (50, 50, 60, 60), (80, 0, 90, 9)])
     assert [KINDS[kind] for kind in kinds_of(np.zeros(6, int), boxes, own, others)] == list(KINDS)
 
 
 def true_rows(split):
-    return [(entry.source_id, found.name, found.box) for entry in read_dataset(split).entries for found in entry.instances]
+    return [
+        (entry.source_id, found.name, found.box) for entry in read_dataset(split).entries for found in entry.instances
+    ]
 
 
 def test_other_tools_files_are_scored(shapes, tmp_path):
@@ -99,7 +105,13 @@ def test_other_tools_files_are_scored(shapes, tmp_path):
         figures = json.loads((tmp_path / "scores.json").read_text())
         assert "flower" in table and "merged" in table
         for row in (figures, figures["classes"]["fish"]):
-            assert [row[key] for key in ("map", "map_all_points", "corloc", "classification_map", "mean_delta")] == [1, 1, 1, 1, 0]
+            assert [row[key] for key in ("map", "map_all_points", "corloc", "classification_map", "mean_delta")] == [
+                1,
+                1,
+                1,
+                1,
+                0,
+            ]
 
 
 @pytest.mark.parametrize(

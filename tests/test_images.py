@@ -28,7 +28,9 @@ def test_broken_exif_is_passed_over(tmp_path):
     assert load_picture(tmp_path / "a.jpg", 500).size == (64, 40)
 
 
-@pytest.mark.parametrize(("mode", "form"), [("L", "PNG"), ("P", "GIF"), ("RGBA", "PNG"), ("CMYK", "JPEG"), ("RGB", "MPO")])
+@pytest.mark.parametrize(
+    ("mode", "form"), [("L", "PNG"), ("P", "GIF"), ("RGBA", "PNG"), ("CMYK", "JPEG"), ("RGB", "MPO")]
+)
 def test_modes_and_misnamed_files(tmp_path, mode, form):
     Image.fromarray(RAMP).convert(mode).save(tmp_path / "a.jpg", form)
     assert np.abs(pixels(tmp_path / "a.jpg") - RAMP[..., None]).max() <= 3

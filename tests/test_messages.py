@@ -31,7 +31,10 @@ TRAIN, TEST = "ImageSets/Main/train.txt", "ImageSets/Main/test.txt"
         (f"proposals {TRAIN} -o new.h5 --max-boxes 0", "must be at least 1"),
         (f"proposals {TRAIN} -o new.h5 --shard 2/2", "There is no shard"),
         (f"features {TRAIN} --proposals test-proposals.h5 -o new.h5", "lacks 18 of the 18 pictures"),
-        (f"features {TRAIN} --proposals proposals.h5 -o features.h5 --backbone nonsense", "neither a pretrained timm model"),
+        (
+            f"features {TRAIN} --proposals proposals.h5 -o features.h5 --backbone nonsense",
+            "neither a pretrained timm model",
+        ),
         (f"features {TRAIN} --proposals proposals.h5 -o features.h5 --device abacus", "cannot be used"),
         (f"train proposals.h5 --labels {TRAIN} -o new.h5", "is a proposals file, not a features file"),
         (f"train nothing.h5 --labels {TRAIN} -o new.h5", "nothing.h5 does not exist"),
@@ -65,7 +68,9 @@ def test_a_changed_picture_does_not_go_with_old_artifacts(here):
 
 def test_changed_tags_need_their_masks_again(here):
     (here / "Annotations/train003.xml").write_text(
-        "<annotation>" + "".join(f"<object><name>{n}</name></object>" for n in ("fish", "flower", "house")) + "</annotation>"
+        "<annotation>"
+        + "".join(f"<object><name>{n}</name></object>" for n in ("fish", "flower", "house"))
+        + "</annotation>"
     )
     inputs = "linear.h5", "features.h5", "--labels", TRAIN
     assert "other tags of train003.jpg" in refused("refine", *inputs, "--masks", "masks.h5", "-o", "new.h5")

@@ -25,7 +25,9 @@ def random_boxes(random, count, columns, rows):
 def random_problem(form):
     random = np.random.default_rng(0)
     cells = [torch.tensor(random.normal(size=(20, 4)), dtype=torch.float32) for _ in range(40)]
-    regions = [DenseRegions(x) if form == "dense" else MapRegions(x, 5, 4, random_boxes(random, 9, 5, 4)) for x in cells]
+    regions = [
+        DenseRegions(x) if form == "dense" else MapRegions(x, 5, 4, random_boxes(random, 9, 5, 4)) for x in cells
+    ]
     return regions, random.integers(-1, 2, (40, 3)), random.normal(size=(5, 3))
 
 
@@ -105,7 +107,9 @@ def explicit_vector(cells, box):
     rows, columns = cells.shape[:2]
 
     def cover(x0, y0, x1, y1):
-        along = lambda start, stop, n: np.clip(np.minimum(stop, np.arange(n) + 1) - np.maximum(start, np.arange(n)), 0, 1)  # noqa: E731
+        def along(start, stop, n):
+            return np.clip(np.minimum(stop, np.arange(n) + 1) - np.maximum(start, np.arange(n)), 0, 1)
+
         return np.outer(along(y0, y1, rows), along(x0, x1, columns))
 
     grow = np.maximum(0.2 * (box[2:] - box[:2]), 0.5)

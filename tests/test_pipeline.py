@@ -28,11 +28,15 @@ def detections(path):
 
 def arrays(model):
     stored = read_model(model)
-    return {(group, name): a.tobytes() for group, own in stored.groups.items() for name, a in own.items()}, stored.threshold
+    return {
+        (group, name): a.tobytes() for group, own in stored.groups.items() for name, a in own.items()
+    }, stored.threshold
 
 
 def test_refinement_finds_the_objects(finished, shapes):
-    figures = json.loads(wsod("eval", finished / "detections.h5", "--truth", shapes / "train.txt", "--json", "-").stdout)
+    figures = json.loads(
+        wsod("eval", finished / "detections.h5", "--truth", shapes / "train.txt", "--json", "-").stdout
+    )
     assert figures["corloc"] > 0.8 and figures["map"] > 0.6
 
 
@@ -56,7 +60,19 @@ def test_the_seed_alone_decides_the_head(finished, shapes, tmp_path, monkeypatch
     for cores, seed in ((1, 1), (3, 1), (3, 2)):
         monkeypatch.setattr(training, "core_count", lambda cores=cores: cores)
         output = tmp_path / f"{cores}-{seed}.h5"
-        wsod("refine", finished / "linear.h5", finished / "features.h5", "--labels", shapes / "train.txt", "-o", output, "--seed", seed, "--epochs", 1)
+        wsod(
+            "refine",
+            finished / "linear.h5",
+            finished / "features.h5",
+            "--labels",
+            shapes / "train.txt",
+            "-o",
+            output,
+            "--seed",
+            seed,
+            "--epochs",
+            1,
+        )
         models.append(arrays(output))
     assert models[0] == models[1] != models[2]
 
@@ -71,7 +87,9 @@ def test_no_refine_stops_at_the_linear_model(shapes, tmp_path):
     assert not read_model(tmp_path / "model.h5").refined and not (tmp_path / "masks.h5").exists()
 
 
-@pytest.mark.parametrize(("model", "stored"), [("linear.h5", "test-linear-detections.h5"), ("model.h5", "test-detections.h5")])
+@pytest.mark.parametrize(
+    ("model", "stored"), [("linear.h5", "test-linear-detections.h5"), ("model.h5", "test-detections.h5")]
+)
 def test_pictures_give_the_same_boxes_as_features(finished, shapes, tmp_path, model, stored):
     wsod("detect", finished / model, shapes / "test.txt", "-o", tmp_path / "d.h5")
     direct, staged = detections(tmp_path / "d.h5"), detections(finished / stored)
@@ -103,7 +121,15 @@ def test_odd_pictures_are_printed_and_drawn(finished, tmp_path):
     for name, size in sizes.items():
         Image.new("RGB", size, "grey").save(tmp_path / name)
     for model in ("linear.h5", "model.h5"):
-        result = wsod("detect", finished / model, *(tmp_path / name for name in sizes), "--min-score", 0, "--draw", tmp_path / "out")
+        result = wsod(
+            "detect",
+            finished / model,
+            *(tmp_path / name for name in sizes),
+            "--min-score",
+            0,
+            "--draw",
+            tmp_path / "out",
+        )
         rows = list(csv.DictReader(io.StringIO(result.stdout)))
         assert {row["image"] for row in rows} == {"icon.png", "strip.jpg", "'=dot.png"}
         assert all(float(row["x1"]) <= sizes[row["image"].lstrip("'")][0] for row in rows)
@@ -119,7 +145,9 @@ def test_a_picture_filed_under_two_classes_holds_both(finished, shapes, tmp_path
     with h5py.File(tmp_path / "detections.h5") as file:
         names, scores = file["images"].asstr()[:], file["class_scores"][:]
     tags = {entry.path: entry.tags for entry in dataset.entries}
-    assert (scores > 0.5).tolist() == [[c in tags[name.split("/")[1]] for c in ("fish", "flower", "house")] for name in names]
+    assert (scores > 0.5).tolist() == [
+        [c in tags[name.split("/")[1]] for c in ("fish", "flower", "house")] for name in names
+    ]
 
 
 @pytest.mark.parametrize(
@@ -147,5 +175,7 @@ def test_help_and_eval_do_not_import_torch(finished, shapes):
 def test_the_classic_configuration_on_photos(voc_mini, tmp_path):
     flags = "--engine", "opencv", "--mode", "single", "--backbone", "resnet18.a1_in1k", "--no-refine"
     wsod("run", voc_mini / "val.txt", "-o", tmp_path, *flags)
-    figures = json.loads(wsod("eval", tmp_path / "detections.h5", "--truth", voc_mini / "val.txt", "--json", "-").stdout)
+    figures = json.loads(
+        wsod("eval", tmp_path / "detections.h5", "--truth", voc_mini / "val.txt", "--json", "-").stdout
+    )
     assert figures["classification_map"] > 0.9 and figures["corloc"] > 0.15

@@ -51,12 +51,17 @@ def test_grouping_merges_the_most_alike_neighbours_first():
 
 def test_a_cut_keeps_recall_on_photos(voc_mini, tmp_path):
     wsod("proposals", voc_mini / "val.txt", "-o", tmp_path / "p.h5", "--max-boxes", 300)
-    facts = dict(line.split(": ", 1) for line in wsod("info", tmp_path / "p.h5", "--truth", voc_mini / "val.txt").stdout.splitlines())
+    facts = dict(
+        line.split(": ", 1)
+        for line in wsod("info", tmp_path / "p.h5", "--truth", voc_mini / "val.txt").stdout.splitlines()
+    )
     assert int(facts["boxes"].split()[0]) <= 62 * 300
     assert float(facts["recall at IoU 0.5"]) > 0.85 and float(facts["mean best overlap"]) > 0.7
 
 
 def test_only_the_opencv_engine_needs_contrib(shapes, tmp_path, monkeypatch):
     monkeypatch.delattr(cv2, "ximgproc")
-    assert "--force-reinstall" in refused("proposals", shapes / "test.txt", "-o", tmp_path / "p.h5", "--engine", "opencv")
+    assert "--force-reinstall" in refused(
+        "proposals", shapes / "test.txt", "-o", tmp_path / "p.h5", "--engine", "opencv"
+    )
     wsod("proposals", shapes / "test.txt", "-o", tmp_path / "p.h5")

@@ -21,7 +21,9 @@ def painted(*boxes):
 
 
 def mask_set(*boxes):
-    return MaskSet(as_boxes(boxes), np.array([painted(box).ravel() for box in boxes]).reshape(-1, 512), np.ones(len(boxes)))
+    return MaskSet(
+        as_boxes(boxes), np.array([painted(box).ravel() for box in boxes]).reshape(-1, 512), np.ones(len(boxes))
+    )
 
 
 def test_each_large_blob_of_a_map_gets_a_box():
@@ -68,12 +70,16 @@ def test_cells_take_the_smallest_box_and_doubts_are_left_out():
 
 def test_a_mirrored_view_gets_mirrored_targets():
     cells = painted(LEFT)[..., None].astype(np.float16)
-    example = Example([cells, cells[:, ::-1].copy()], np.ones(1, np.int8), PseudoLabels(as_boxes(LEFT), np.zeros(1, int), {}))
+    example = Example(
+        [cells, cells[:, ::-1].copy()], np.ones(1, np.int8), PseudoLabels(as_boxes(LEFT), np.zeros(1, int), {})
+    )
     (batch,) = batches([example] * 8, np.random.default_rng(0))
     assert len(batch.cells.unique(dim=0)) == 2
     assert batch.cells.flatten(1)[batch.weights > 0].eq(1).all()
 
 
 def test_generalised_iou():
-    plain, generalised = overlaps(torch.tensor([[0.0, 0, 2, 2], [0, 0, 1, 1]]), torch.tensor([[1.0, 0, 3, 2], [3, 0, 4, 1]]))
+    plain, generalised = overlaps(
+        torch.tensor([[0.0, 0, 2, 2], [0, 0, 1, 1]]), torch.tensor([[1.0, 0, 3, 2], [3, 0, 4, 1]])
+    )
     assert plain.tolist() == pytest.approx([1 / 3, 0]) and generalised.tolist() == pytest.approx([1 / 3, -0.5])

@@ -44,14 +44,3 @@ def rescale(boxes: np.ndarray, old_size: ArrayLike, new_size: ArrayLike) -> np.n
 def mirror(boxes: np.ndarray, width: float) -> np.ndarray:
     """The same boxes in the left-right mirror image."""
     return as_boxes(boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0])
-
-
-def nms(boxes: np.ndarray, scores: np.ndarray, overlap: float, limit: int) -> np.ndarray:
-    """Indices of at most `limit` boxes, best first, none with IoU above `overlap` with a better one kept."""
-    waiting = np.argsort(-scores, kind="stable")
-    kept: list[int] = []
-    while len(waiting) and len(kept) < limit:
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(best)
-        waiting = waiting[iou(boxes[waiting], boxes[best]) <= overlap]
-    return np.array(kept, np.int64)

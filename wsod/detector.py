@@ -9,15 +9,15 @@ from scipy.special import expit
 
 from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Record
-from wsod.boxes import nms, rescale
+from wsod.boxes import rescale
 from wsod.features.scaling import Scaling
 from wsod.learning.confidence import squash
 from wsod.learning.linear import LinearScorer, windows_of
 from wsod.learning.soft_latent import soft_max
+from wsod.nms import nms
 from wsod.refinement.head import Head
 from wsod.settings import DetectSettings
 from wsod.tensors import as_tensor, fast_dtype
-
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class LinearDetector:
     min_score = 0.0
 
     def __init__(self, model: StoredModel) -> None:
-        self.scaling, self.scorer = Scaling(**model.groups["scaling"]), LinearScorer(**model.groups["windows"])
+        self.scaling, self.scorer = (Scaling(**model.groups["scaling"]), LinearScorer(**model.groups["windows"]))
         self.beta = model.header.settings["train"]["beta"]
 
     def score(self, image: Record) -> Scored:
@@ -72,7 +72,10 @@ class HeadDetector:
 
 
 def find_boxes(
-    detector: LinearDetector | HeadDetector, image: Record, settings: DetectSettings, classes: Sequence[int] | None = None
+    detector: LinearDetector | HeadDetector,
+    image: Record,
+    settings: DetectSettings,
+    classes: Sequence[int] | None = None,
 ) -> Record:
     """The argmax box of each of `classes` (default: all) and its further instances, class by class, best first."""
     scored = detector.score(image)
@@ -80,7 +83,10 @@ def find_boxes(
     for column in range(len(scored.class_scores)) if classes is None else classes:
         scores = scored.scores[:, column]
         likely = np.flatnonzero(scores >= min(detector.min_score, scores.max()))
-        found += [(row, column) for row in likely[nms(scored.boxes[likely], scores[likely], settings.nms, settings.top)]]
+        found += [
+            (row, column)
+            for row in likely[nms(scored.boxes[likely], scores[likely], float(settings.nms), settings.top)]
+        ]
     rows, columns = np.array(found, np.int32).reshape(-1, 2).T
     return {
         "boxes": scored.boxes[rows],

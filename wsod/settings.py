@@ -111,5 +111,5 @@ DEFAULT_PRESET = "default"
 PRESETS = {
     "fast": RunSettings(features=FeatureSettings(size=336), masks=MaskSettings(size=256)),
     "default": RunSettings(features=FeatureSettings(flip=True)),
-    "best": RunSettings(features=FeatureSettings("vit_base_patch14_reg4_dinov2.lvd142m", 672, flip=True)),
+    "best": RunSettings(features=FeatureSettings(flip=True), refine=RefineSettings(epochs=20)),
 }

@@ -23,7 +23,9 @@ class Commands(click.Group):
             if error.errno == errno.EPIPE:
                 raise
             fault = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(f"{fault}\nMend that and run the command again; finished work is kept.") from error
+            raise click.ClickException(
+                f"{fault}\nMend that and run the command again; finished work is kept."
+            ) from error
 
 
 class ToStderr(logging.Handler):

@@ -14,11 +14,15 @@ from wsod.settings import DetectSettings
 @click.argument("model", type=options.PATH)
 @click.argument("sources", type=options.PATH, nargs=-1, required=True, metavar="(FEATURES | DATA | IMAGE...)")
 @options.output("detections.h5. Without it, confident boxes are printed as CSV", required=False)
-@click.option("--top", default=DetectSettings.top, help="The most boxes for each picture and class; 1 keeps the argmax.")
+@click.option(
+    "--top", default=DetectSettings.top, help="The most boxes for each picture and class; 1 keeps the argmax."
+)
 @click.option("--nms", default=DetectSettings.nms, help="The highest IoU between two boxes of a class.")
 @click.option("--labels", type=options.PATH, metavar="DATA", help="Keep only the classes each picture is tagged with.")
 @click.option("--draw", "drawn", type=options.PATH, metavar="DIR", help="Write the pictures with their boxes here.")
-@click.option("--min-score", type=click.FloatRange(0, 1), help="Print and draw from this score, not the model's threshold.")
+@click.option(
+    "--min-score", type=click.FloatRange(0, 1), help="Print and draw from this score, not the model's threshold."
+)
 @click.option("--backbone", metavar="DIR", help="Where the model's local backbone is, if it has moved.")
 @options.device
 @options.images
@@ -55,7 +59,9 @@ def command(
     from wsod.stages.per_image import Job
 
     if shard and (drawn or not output):
-        raise UserError("A shard leaves only parts.\nPass -o with --shard, and leave --draw for the call that assembles.")
+        raise UserError(
+            "A shard leaves only parts.\nPass -o with --shard, and leave --draw for the call that assembles."
+        )
     source: Path | Dataset
     if len(sources) > 1:
         source = from_pictures(sources)

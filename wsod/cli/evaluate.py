@@ -10,7 +10,9 @@ from wsod.errors import UserError
 @click.command("eval")
 @click.argument("detections", type=options.PATH)
 @click.option("--truth", type=options.PATH, required=True, metavar="DATA", help="The true boxes, or only tags.")
-@click.option("--json", "json_path", type=options.PATH, metavar="FILE", help="Also write the figures here; - prints only them.")
+@click.option(
+    "--json", "json_path", type=options.PATH, metavar="FILE", help="Also write the figures here; - prints only them."
+)
 @options.images
 def command(detections: Path, truth: Path, json_path: Path | None, images: Path | None) -> None:
     """Score detections: CorLoc, AP and kinds of miss.

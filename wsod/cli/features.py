@@ -14,7 +14,9 @@ from wsod.settings import FeatureSettings
 @click.option("--backbone", default=FeatureSettings.backbone, help="A timm CNN or ViT: its name, or a local folder.")
 @click.option("--size", default=FeatureSettings.size, help="The long side of the backbone's input, in pixels.")
 @click.option("--flip", is_flag=True, help="Also describe each picture's mirror image.")
-@click.option("--pooling", type=click.Choice(["map"]), default=FeatureSettings.pooling, help="The form of region features.")
+@click.option(
+    "--pooling", type=click.Choice(["map"]), default=FeatureSettings.pooling, help="The form of region features."
+)
 @options.device
 @options.images
 @options.shard
@@ -38,4 +40,6 @@ def command(
     from wsod.stages.features import make_features
     from wsod.stages.per_image import Job
 
-    make_features(read_dataset(data, images), proposals, output, FeatureSettings(**settings), device, Job(shard, skip_unreadable))
+    make_features(
+        read_dataset(data, images), proposals, output, FeatureSettings(**settings), device, Job(shard, skip_unreadable)
+    )

@@ -8,7 +8,9 @@ from wsod.errors import UserError
 
 @click.command("info")
 @click.argument("path", type=options.PATH, metavar="(DATA | ARTIFACT)")
-@click.option("--truth", type=options.PATH, metavar="DATA", help="Give the recall of an artifact's proposals on this data.")
+@click.option(
+    "--truth", type=options.PATH, metavar="DATA", help="Give the recall of an artifact's proposals on this data."
+)
 @options.images
 def command(path: Path, truth: Path | None, images: Path | None) -> None:
     """Show what a data set or an artifact holds.

@@ -36,4 +36,6 @@ def command(
     from wsod.stages.masks import make_masks
     from wsod.stages.per_image import Job
 
-    make_masks(model, features, read_dataset(labels, images).tags(), output, MaskSettings(segmenter, size), device, Job(shard))
+    make_masks(
+        model, features, read_dataset(labels, images).tags(), output, MaskSettings(segmenter, size), device, Job(shard)
+    )

@@ -25,6 +25,10 @@ def _parse_shard(ctx: click.Context, param: click.Parameter, value: str | None) 
 
 labels = click.option("--labels", type=PATH, required=True, metavar="DATA", help="The tags. Boxes in it are not used.")
 images = click.option("--images", type=PATH, metavar="DIR", help="Where the pictures are, if not in the usual place.")
-device = click.option("--device", default=DEFAULT_DEVICE, help="cpu, cuda, cuda:1, ...; auto takes a GPU if there is one.")
-shard = click.option("--shard", metavar="I/N", callback=_parse_shard, help="Compute share I of N (from 0) as parts, and stop.")
+device = click.option(
+    "--device", default=DEFAULT_DEVICE, help="cpu, cuda, cuda:1, ...; auto takes a GPU if there is one."
+)
+shard = click.option(
+    "--shard", metavar="I/N", callback=_parse_shard, help="Compute share I of N (from 0) as parts, and stop."
+)
 skip_unreadable = click.option("--skip-unreadable", is_flag=True, help="Go on past broken pictures, and record them.")

@@ -11,7 +11,9 @@ from wsod.settings import Engine, Mode, ProposalSettings
 @click.argument("data", type=options.PATH)
 @options.output("proposals.h5")
 @click.option("--mode", type=click.Choice(get_args(Mode)), default=ProposalSettings.mode, help="How much to search.")
-@click.option("--engine", type=click.Choice(get_args(Engine)), default=ProposalSettings.engine, help="Whose search to run.")
+@click.option(
+    "--engine", type=click.Choice(get_args(Engine)), default=ProposalSettings.engine, help="Whose search to run."
+)
 @click.option("--max-boxes", default=ProposalSettings.max_boxes, help="Keep this many of the best-ranked boxes.")
 @options.images
 @options.shard

@@ -18,7 +18,14 @@ from wsod.settings import RefineSettings
 @options.device
 @options.images
 def command(
-    model: Path, features: Path, labels: Path, output: Path, masks: Path | None, device: str, images: Path | None, **settings: Any
+    model: Path,
+    features: Path,
+    labels: Path,
+    output: Path,
+    masks: Path | None,
+    device: str,
+    images: Path | None,
+    **settings: Any,
 ) -> None:
     """Train a detection head from a linear model's class maps.
 

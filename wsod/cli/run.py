@@ -17,7 +17,9 @@ def _override(settings: Settings, **changes: Any) -> Settings:
 @click.command("run")
 @click.argument("data", type=options.PATH)
 @options.output("every artifact: a folder")
-@click.option("--test", type=options.PATH, metavar="DATA", help="Also detect on this data, and score it if it has boxes.")
+@click.option(
+    "--test", type=options.PATH, metavar="DATA", help="Also detect on this data, and score it if it has boxes."
+)
 @click.option("--preset", type=click.Choice(list(PRESETS)), default=DEFAULT_PRESET, help="Time against accuracy.")
 @click.option("--no-masks", is_flag=True, help="Use no segmentation model.")
 @click.option("--no-refine", is_flag=True, help="Stop at the linear model.")
@@ -32,7 +34,9 @@ def _override(settings: Settings, **changes: Any) -> Settings:
 @click.option("--seed", type=int, help="As in `refine`.")
 @options.device
 @options.images
-@click.option("--test-images", type=options.PATH, metavar="DIR", help="Where the test pictures are, if not with the others.")
+@click.option(
+    "--test-images", type=options.PATH, metavar="DIR", help="Where the test pictures are, if not with the others."
+)
 @options.skip_unreadable
 def command(data: Path, output: Path, test: Path | None, images: Path | None, **given: Any) -> None:
     """Tagged pictures in, a detector and boxes out.

@@ -26,7 +26,9 @@ def write_csv(detections: Detections, stream: TextIO) -> None:
     writer.writerow(CSV_HEADER)
     columns = detections.box_images, detections.box_classes, detections.scores.tolist(), detections.boxes
     for image, column, score, box in zip(*columns, strict=True):
-        names = (re.sub(f"^(?={FORMULA})", "'", name) for name in (detections.images[image], detections.classes[column]))
+        names = (
+            re.sub(f"^(?={FORMULA})", "'", name) for name in (detections.images[image], detections.classes[column])
+        )
         writer.writerow([*names, f"{score:.8g}", *(f"{side:.1f}" for side in box)])
 
 
@@ -37,7 +39,9 @@ def read_results(path: Path, classes: Sequence[str]) -> Detections:
     elif path.suffix.lower() in (".csv", ".tsv"):
         rows = list(_csv_rows(path))
     else:
-        raise UserError(f"{path} holds no detections that wsod reads.\nPass detections.h5, a CSV or a folder of VOC result files.")
+        raise UserError(
+            f"{path} holds no detections that wsod reads.\nPass detections.h5, a CSV or a folder of VOC result files."
+        )
     images = {name: index for index, name in enumerate(dict.fromkeys(row[0] for row in rows))}
     names = {name: index for index, name in enumerate(dict.fromkeys(row[1] for row in rows))}
     numbers = np.array([row[2] for row in rows]).reshape(-1, 5)
@@ -69,7 +73,9 @@ def _voc_rows(path: Path, classes: Sequence[str]) -> Iterator[Row]:
         fits = [name for name in classes if ("_" + class_key(file.stem)).endswith("_" + class_key(name))]
         name = max(fits, key=len, default=file.stem)
         if by_class.setdefault(name, file) != file:
-            raise UserError(f"{by_class[name]} and {file.name} both hold results for {name}.\nKeep one set in the folder.")
+            raise UserError(
+                f"{by_class[name]} and {file.name} both hold results for {name}.\nKeep one set in the folder."
+            )
     if not set(by_class) & set(classes):
         raise UserError(f"{path} has no result file for {some_of(classes)}.\nName each like comp4_det_test_CLASS.txt.")
     for name, file in by_class.items():

@@ -9,7 +9,20 @@ from wsod.datasets.names import match_names, stem
 from wsod.datasets.text import Table, column_key, read_rows
 from wsod.errors import UserError
 
-IMAGE_COLUMNS = "image imagepath filepath path filename file imagename imagefile picture photo imageid id".split()  # noqa: SIM905
+IMAGE_COLUMNS = [
+    "image",
+    "imagepath",
+    "filepath",
+    "path",
+    "filename",
+    "file",
+    "imagename",
+    "imagefile",
+    "picture",
+    "photo",
+    "imageid",
+    "id",
+]
 LABEL_COLUMNS = "label labels tag tags class classes classname category categories".split()  # noqa: SIM905
 PRESENT = ("1", "1.0", "1.00", "1,0", "true", "yes")
 ABSENT = ("0", "0.0", "0.00", "0,0", "-1", "false", "no", "")

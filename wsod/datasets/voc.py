@@ -53,7 +53,9 @@ def _annotate(entry: Entry, path: Path) -> None:
         raise UserError(f"{path} is not plain, well-formed XML: {error}.\nMend the file.") from error
     if annotation.tag.rpartition("}")[2] != "annotation":
         raise UserError(f"{path} is no VOC annotation: its root is <{annotation.tag}>.\nReplace the file.")
-    objects = [(element, _text(element, "name"), _difficult(element, path)) for element in annotation.findall("{*}object")]
+    objects = [
+        (element, _text(element, "name"), _difficult(element, path)) for element in annotation.findall("{*}object")
+    ]
     if not all(name for _, name, _ in objects):
         raise UserError(f"{path} has an <object> without a <name>.\nName its class.")
     entry.tags = [name for _, name, difficult in objects if not difficult]

@@ -21,7 +21,7 @@ def kinds_of(images: np.ndarray, boxes: np.ndarray, own: Truth, others: Truth) -
     background   anything else
     """
     box, true = pairs_in_same_image(images, own)
-    shared, box_area, true_area = intersection(boxes[box], own.boxes[true]), area(boxes[box]), area(own.boxes[true])
+    shared, box_area, true_area = (intersection(boxes[box], own.boxes[true]), area(boxes[box]), area(own.boxes[true]))
     held = np.bincount(box, shared > true_area / 2, len(boxes))
     within = np.bincount(box, (shared > box_area / 2) & (box_area < true_area), len(boxes))
     overlaps = best_matches(images, boxes, own)[0]

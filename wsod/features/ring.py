@@ -23,7 +23,7 @@ def corners(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.
     weights = np.empty((len(boxes), 32), np.float32)
     for window in range(len(boxes)):
         x0, y0, x1, y1 = boxes[window]
-        grow_x, grow_y = max(RING_WIDTH * (x1 - x0), MIN_RING_CELLS), max(RING_WIDTH * (y1 - y0), MIN_RING_CELLS)
+        grow_x, grow_y = (max(RING_WIDTH * (x1 - x0), MIN_RING_CELLS), max(RING_WIDTH * (y1 - y0), MIN_RING_CELLS))
         left, top = max(x0 - grow_x, 0.0), max(y0 - grow_y, 0.0)
         right, bottom = min(x1 + grow_x, columns), min(y1 + grow_y, rows)
         inside = (x1 - x0) * (y1 - y0)
@@ -71,7 +71,7 @@ def spread(places: np.ndarray, weights: np.ndarray, coefficients: np.ndarray, n_
     for window in range(len(places)):
         for slot in range(0, 32, 2):
             # Look-ups come in pairs of neighbouring places.
-            place, first, second = np.uint32(places[window, slot]), weights[window, slot], weights[window, slot + 1]
+            place, first, second = (np.uint32(places[window, slot]), weights[window, slot], weights[window, slot + 1])
             for k in range(n):
                 sums[place, k] += first * coefficients[window, k]
                 sums[place + np.uint32(1), k] += second * coefficients[window, k]

@@ -67,7 +67,9 @@ def _fit(example: Example, view: int, rows: int, columns: int) -> tuple[np.ndarr
     return cells, *assign(PseudoLabels(boxes, pseudo.classes, regions), example.labels, rows, columns)
 
 
-def assign(pseudo: PseudoLabels, tags: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def assign(
+    pseudo: PseudoLabels, tags: np.ndarray, rows: int, columns: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each cell's box, weight and labels, as in `Batch`. `pseudo.boxes` are in shares of the picture.
 
     A cell near the centres of several boxes takes the smallest. A box's n cells weigh n^-½ each.
@@ -76,10 +78,15 @@ def assign(pseudo: PseudoLabels, tags: np.ndarray, rows: int, columns: int) -> t
     labels = np.tile(-np.abs(tags), (n_cells, 1))
     if not len(boxes):
         return np.tile(np.float32([0, 0, 1, 1]), (n_cells, 1)), np.zeros(n_cells, np.float32), labels
-    middles, halves = (boxes[:, 2:] + boxes[:, :2]) * [columns, rows] / 2, (boxes[:, 2:] - boxes[:, :2]) * [columns, rows] / 2
+    middles, halves = (
+        (boxes[:, 2:] + boxes[:, :2]) * [columns, rows] / 2,
+        (boxes[:, 2:] - boxes[:, :2]) * [columns, rows] / 2,
+    )
 
     def within(reach: np.ndarray) -> np.ndarray:
-        across, down = (np.abs(np.arange(n)[:, None] + 0.5 - middles[:, k]) <= reach[:, k] for k, n in enumerate((columns, rows)))
+        across, down = (
+            np.abs(np.arange(n)[:, None] + 0.5 - middles[:, k]) <= reach[:, k] for k, n in enumerate((columns, rows))
+        )
         return (down[:, None] & across).reshape(n_cells, -1)
 
     inside, central = within(halves), within(np.maximum(CENTRE_SHARE * halves, 0.5))

@@ -48,7 +48,9 @@ def label_images(
 
     def read(index: int) -> dict[int, _Readings]:
         classes = np.flatnonzero(labels[index] > 0)
-        maps = mapper.evidence(images[index], classes, calibration) if len(classes) else []
+        if not len(classes):
+            return {}
+        maps = mapper.evidence(images[index], classes, calibration)
         found = _read_masks(maps, images[index], candidates[index]) if candidates else map(_read_map, maps)
         return dict(zip(classes.tolist(), found, strict=True))
 
@@ -76,7 +78,7 @@ def _read_map(evidence: np.ndarray) -> _Readings:
     return _Readings(evidence > 0, boxes, boxes)
 
 
-def _read_masks(maps: Sequence[np.ndarray], image: Image, candidates: Candidates) -> list[_Readings]:
+def _read_masks(maps: np.ndarray, image: Image, candidates: Candidates) -> list[_Readings]:
     boxes = rescale(candidates.boxes, image["sizes"], image["grids"])
     masks = MaskSet(boxes, candidates.coverage(*image["grids"]), candidates.stability)
     readings = []
@@ -84,5 +86,13 @@ def _read_masks(maps: Sequence[np.ndarray], image: Image, candidates: Candidates
         apart, whole = cover(evidence, masks.where(~candidates.from_box)), cover(evidence, masks)
         areas = apart.coverage.sum(axis=1)
         stability = float(apart.stability @ areas / max(areas.sum(), 1e-6))
-        readings.append(_Readings(evidence > 0, boxes_from_masks(evidence, apart), boxes_from_masks(evidence, whole), stability, len(areas)))
+        readings.append(
+            _Readings(
+                evidence > 0,
+                boxes_from_masks(evidence, apart),
+                boxes_from_masks(evidence, whole),
+                stability,
+                len(areas),
+            )
+        )
     return readings

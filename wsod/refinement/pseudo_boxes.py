@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from wsod.boxes import area, as_boxes, intersection, pairwise_iou
+from wsod.boxes import area, as_boxes, pairwise_iou
 from wsod.refinement.blobs import find_blobs
 from wsod.refinement.candidates import span_coverage
 
@@ -23,7 +23,6 @@ LEFT_IN_BOX = 0.45
 MIN_GAIN = 0.18
 """Of the first mask's gain."""
 MAX_INSTANCES = 8
-FUSE_OVERLAP = 0.25
 TINY_AREA = 12
 
 
@@ -71,26 +70,13 @@ def cover(evidence: np.ndarray, masks: MaskSet) -> MaskSet:
 
 
 def boxes_from_masks(evidence: np.ndarray, chosen: MaskSet) -> np.ndarray:
-    """The chosen masks' boxes, with fragments joined; the map's own boxes if no mask was worth choosing."""
+    """The chosen masks' boxes, or the map's own boxes if no mask was worth choosing."""
     own = boxes_from_map(evidence)
     if not len(chosen.boxes):
         return own
-    boxes = _fuse(chosen.boxes)
+    boxes = chosen.boxes
     # Neither a mask nor the map is sure of an object of a few cells. Their mean is near both.
     overlaps = pairwise_iou(boxes, own)
     nearest = own[overlaps.argmax(axis=1)]
     tiny = (area(nearest) <= TINY_AREA) & (overlaps.max(axis=1) > 0)
     return as_boxes(np.where(tiny[:, None], (boxes + nearest) / 2, boxes))
-
-
-def _fuse(boxes: np.ndarray) -> np.ndarray:
-    """Grow each box over the later ones that overlap it much: those are pieces of the same object."""
-    fused: list[np.ndarray] = []
-    for box in boxes:
-        for index, earlier in enumerate(fused):
-            if intersection(box, earlier) > FUSE_OVERLAP * min(area(box), area(earlier)):
-                fused[index] = np.r_[np.minimum(box, earlier)[:2], np.maximum(box, earlier)[2:]]
-                break
-        else:
-            fused.append(box)
-    return as_boxes(fused)

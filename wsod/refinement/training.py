@@ -30,10 +30,17 @@ def train_head(examples: Sequence[Example], settings: RefineSettings, device: to
     steps_an_epoch = -(-len(examples) // BATCH_SIZE)
     epochs = max(settings.epochs, -(-MIN_STEPS // steps_an_epoch))
     random = np.random.default_rng(settings.seed)
-    with (_repeatable(settings.seed, device), one_image_a_core(), ThreadPoolExecutor(core_count()) as pool, counter("refine", epochs * steps_an_epoch) as tick):
+    with (
+        _repeatable(settings.seed, device),
+        one_image_a_core(),
+        ThreadPoolExecutor(core_count()) as pool,
+        counter("refine", epochs * steps_an_epoch) as tick,
+    ):
         head = _new_head(examples).to(device, memory_format=torch.channels_last)
         optimiser = torch.optim.AdamW(head.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, epochs * steps_an_epoch, pct_start=0.15)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, LEARNING_RATE, epochs * steps_an_epoch, pct_start=0.15
+        )
         for _ in range(epochs):
             for batch in batches(examples, random):
                 _set_gradients(head, batch, pool)

@@ -11,9 +11,7 @@ HEADINGS = ["objects", "CorLoc", "mean Δ", "AP (11-point)", "AP (all points)", 
 def align(rows: Sequence[Sequence[str]]) -> str:
     """The first column to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
 
 
 def score_table(title: str, rows: Sequence[tuple[str, Scores]]) -> str:
@@ -21,7 +19,10 @@ def score_table(title: str, rows: Sequence[tuple[str, Scores]]) -> str:
 
 
 def kinds_table(scores: Scores) -> str:
-    rows: Mapping[str, Mapping[str, float]] = {"argmax boxes": scores.argmax_boxes, "top-ranked boxes": scores.ranked_boxes}
+    rows: Mapping[str, Mapping[str, float]] = {
+        "argmax boxes": scores.argmax_boxes,
+        "top-ranked boxes": scores.ranked_boxes,
+    }
     body = [[name, *(_percent(shares.get(kind)) for kind in KINDS)] for name, shares in rows.items()]
     return align([["% of", *(kind.replace("_", " ") for kind in KINDS)], *body])
 

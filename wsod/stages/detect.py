@@ -43,7 +43,9 @@ def detect(
         check_features(stored, features)
         catalogue, inputs["features"] = features.catalogue, features.header.digest
     tagged = _tagged_classes(catalogue, tags, stored.header.classes) if tags else [None] * len(catalogue.images)
-    catalogue = keyed(catalogue, [stored.header.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True)))
+    catalogue = keyed(
+        catalogue, [stored.header.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True))
+    )
     about = {"detect": asdict(settings), "threshold": stored.threshold, "labelled": tags is not None}
 
     @contextmanager
@@ -58,13 +60,17 @@ def detect(
                 yield lambda row: find_boxes(detector, features[row], settings, tagged[row])
             else:
                 describe = stack.enter_context(_describer(stored, backbone, device, n_images))
-                yield lambda row: find_boxes(detector, describe(catalogue.root / catalogue.images[row]), settings, tagged[row])
+                yield lambda row: find_boxes(
+                    detector, describe(catalogue.root / catalogue.images[row]), settings, tagged[row]
+                )
 
     return run_stage(output, Header("detections", about, inputs, classes=stored.header.classes), catalogue, worker, job)
 
 
 @contextmanager
-def _describer(model: StoredModel, backbone: str | None, device: str, n_images: int) -> Iterator[Callable[[Path], Record]]:
+def _describer(
+    model: StoredModel, backbone: str | None, device: str, n_images: int
+) -> Iterator[Callable[[Path], Record]]:
     """Yield the function from a picture to the features, and the proposals if any, that the model works on."""
     stored = model.header.settings
     settings = FeatureSettings(**stored["features"])
@@ -87,5 +93,7 @@ def _tagged_classes(catalogue: Catalogue, tags: Tags, classes: list[str]) -> lis
     labels = tags.labels_for(classes)
     rows = match_names(catalogue.images, tags.paths, tags.source)
     if missing := [image for image, row in zip(catalogue.images, rows, strict=True) if row is None]:
-        raise UserError(f"{tags.source} does not list {some_of(missing)}.\nPass the tags of these pictures, or no --labels.")
+        raise UserError(
+            f"{tags.source} does not list {some_of(missing)}.\nPass the tags of these pictures, or no --labels."
+        )
     return [np.flatnonzero(labels[row] > 0).tolist() for row in rows]

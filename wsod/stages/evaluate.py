@@ -51,7 +51,9 @@ def evaluate(path: Path, truth: Dataset) -> Evaluation:
             notes.append(f"{skipped} unreadable pictures have no boxes, and count as misses.")
     else:
         detections = read_results(path, tags.classes)
-        places = np.array([-1 if i is None else i for i in match_names(detections.images, truth.paths, truth.source)], int)
+        places = np.array(
+            [-1 if i is None else i for i in match_names(detections.images, truth.paths, truth.source)], int
+        )
         if strangers := [name for name, place in zip(detections.images, places, strict=True) if place < 0]:
             raise UserError(
                 f"{path} has boxes for pictures that {truth.source} does not list: {some_of(strangers)}.\n"

@@ -27,7 +27,9 @@ def make_features(
     job: Job = WHOLE_JOB,
 ) -> Path:
     boxes = read_records(proposals, "proposals")
-    catalogue = catalogue_of(dataset, replace(job, skip_unreadable=job.skip_unreadable or bool(boxes.catalogue.skipped)))
+    catalogue = catalogue_of(
+        dataset, replace(job, skip_unreadable=job.skip_unreadable or bool(boxes.catalogue.skipped))
+    )
     matched = rows_in(boxes, catalogue.images, dataset.source)
     rows = list(matched.values())
     catalogue = catalogue.subset(list(matched), [path for i, path in enumerate(catalogue.images) if i not in matched])

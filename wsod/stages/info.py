@@ -20,7 +20,9 @@ from wsod.stages.joins import check_trainable
 def describe_dataset(dataset: Dataset) -> str:
     tags = dataset.tags()
     boxed = [found for found in dataset.objects(tags.classes) if found is not None]
-    n_boxes = np.bincount(np.concatenate([[], *(found.classes for found in boxed)]).astype(int), minlength=len(tags.classes))
+    n_boxes = np.bincount(
+        np.concatenate([[], *(found.classes for found in boxed)]).astype(int), minlength=len(tags.classes)
+    )
     facts = {
         "pictures": len(dataset.entries),
         "folder": dataset.root,
@@ -44,7 +46,9 @@ def describe_artifact(path: Path, truth: Dataset | None = None) -> str:
     """With `truth`, also how well the file's candidate boxes cover the true ones."""
     header = read_header(path)
     if truth is not None and header.kind not in ("proposals", "features", "masks"):
-        raise UserError(f"{path} is a {header.kind} file, with no proposals to score.\nScore detections with `wsod eval`.")
+        raise UserError(
+            f"{path} is a {header.kind} file, with no proposals to score.\nScore detections with `wsod eval`."
+        )
     facts: dict[str, Any] = {"kind": header.kind, "digest": header.digest}
     if header.classes:
         facts["classes"] = ", ".join(header.classes)

@@ -31,7 +31,9 @@ def rows_in(records: Records, images: Sequence[str], source: Path) -> dict[int, 
 def check_pixels(records: Records, rows: Iterable[int], digests: Iterable[str], source: Path) -> None:
     """Refuse an artifact whose rows were made from other pictures than those with these digests."""
     made_from = records.catalogue
-    if changed := [made_from.images[row] for row, now in zip(rows, digests, strict=True) if made_from.digests[row] != now]:
+    if changed := [
+        made_from.images[row] for row, now in zip(rows, digests, strict=True) if made_from.digests[row] != now
+    ]:
         raise UserError(
             f"{records.path} was made from other pictures than {source}: {some_of(changed)} differ.\n"
             f"Run `wsod {records.header.kind}` again, which redoes only those, or pass the data it was made from."
@@ -69,12 +71,14 @@ def labelled_rows(records: Records, tags: Tags, classes: Sequence[str]) -> Label
 
 def tags_digest(classes: Sequence[str], labels: np.ndarray) -> np.ndarray:
     """Stands for the names of the classes present in one image, whatever other classes there are."""
-    return np.array(digest([class_key(classes[column]) for column in np.flatnonzero(labels > 0)]), "S32")
+    return np.array(digest([class_key(classes[column]) for column in np.flatnonzero(labels > 0).tolist()]), "S32")
 
 
 def check_trainable(source: Path, classes: Sequence[str], labels: np.ndarray) -> None:
     if not classes:
-        raise UserError(f"{source} has no tags.\nSort the pictures into a folder for each class, or pass a table of tags.")
+        raise UserError(
+            f"{source} has no tags.\nSort the pictures into a folder for each class, or pass a table of tags."
+        )
     remedies = {
         1: ("positive", "Tag some pictures with it, or remove the class."),
         -1: ("negative", "Add pictures without it: in a folder named `negative`, or with an empty tag."),
@@ -86,7 +90,10 @@ def check_trainable(source: Path, classes: Sequence[str], labels: np.ndarray) ->
 
 def check_features(model: StoredModel, features: Records) -> None:
     trained, given = model.header.settings["features"], features.header.settings["features"]
-    if model.header.settings["backbone_id"] != features.header.settings["backbone_id"] or trained["size"] != given["size"]:
+    if (
+        model.header.settings["backbone_id"] != features.header.settings["backbone_id"]
+        or trained["size"] != given["size"]
+    ):
         raise UserError(
             f"{model.path} was trained on other features ({trained['backbone']} at {trained['size']} px) "
             f"than {features.path} holds ({given['backbone']} at {given['size']} px).\n"

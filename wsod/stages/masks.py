@@ -35,7 +35,10 @@ def make_masks(
     own_tags = [tags_digest(classes, labels) for labels in labelled.labels]
     # The model's weights are no part of the key. Masks are only candidates, and stay good when more
     # pictures shift the class maps a little; `refine` chooses among them with the maps of its own model.
-    recipe = [asdict(replace(settings, segmenter=weights_id(settings.segmenter))), stored.header.settings["backbone_id"]]
+    recipe = [
+        asdict(replace(settings, segmenter=weights_id(settings.segmenter))),
+        stored.header.settings["backbone_id"],
+    ]
     catalogue = keyed(records.catalogue.subset(labelled.rows), recipe, own_tags)
 
     @contextmanager
@@ -48,7 +51,7 @@ def make_masks(
         from wsod.refinement.segmenter import Segmenter
         from wsod.tensors import one_image_a_core, pick_device
 
-        mapper, segmenter = ClassMapper.of(stored.groups), Segmenter(folder, settings.size, pick_device(device))
+        mapper, segmenter = (ClassMapper.of(stored.groups), Segmenter(folder, settings.size, pick_device(device)))
 
         def outline(index: int) -> Record:
             image = records[labelled.rows[index]]

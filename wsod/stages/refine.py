@@ -13,7 +13,15 @@ from wsod.errors import UserError, some_of
 from wsod.parallel import thread_map
 from wsod.progress import log
 from wsod.settings import DEFAULT_DEVICE, RefineSettings
-from wsod.stages.joins import Labelled, check_features, check_pixels, check_trainable, labelled_rows, rows_in, tags_digest
+from wsod.stages.joins import (
+    Labelled,
+    check_features,
+    check_pixels,
+    check_trainable,
+    labelled_rows,
+    rows_in,
+    tags_digest,
+)
 
 THRESHOLD_IMAGES = 1500
 
@@ -35,8 +43,17 @@ def refine(
     if output.exists() and output.samefile(model):
         raise UserError(f"{output} is the model to refine.\nChoose another output, so that it is kept.")
 
-    inputs = {"model": linear.header.digest, "features": records.header.digest, "tags": digest(labelled.rows, labelled.labels)}
-    stored = {**records.header.settings, "train": linear.header.settings["train"], "masks": None, "refine": asdict(settings)}
+    inputs = {
+        "model": linear.header.digest,
+        "features": records.header.digest,
+        "tags": digest(labelled.rows, labelled.labels),
+    }
+    stored = {
+        **records.header.settings,
+        "train": linear.header.settings["train"],
+        "masks": None,
+        "refine": asdict(settings),
+    }
     outlines = None
     if masks is not None:
         mask_records = read_records(masks, "masks")
@@ -66,7 +83,12 @@ def _masks_of(masks: Records, features: Records, labelled: Labelled, classes: li
 
 
 def _fit(
-    linear: StoredModel, images: list[Record], labels: np.ndarray, outlines: list[Record] | None, settings: RefineSettings, device: str
+    linear: StoredModel,
+    images: list[Record],
+    labels: np.ndarray,
+    outlines: list[Record] | None,
+    settings: RefineSettings,
+    device: str,
 ) -> tuple[float, dict[str, np.ndarray]]:
     from wsod.detector import HeadDetector, views_of
     from wsod.learning.confidence import best_threshold

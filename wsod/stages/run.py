@@ -48,7 +48,9 @@ def run(
         with _timed(f"{prefix}features"):
             return make_features(dataset, proposals, folder / f"{prefix}features.h5", features, device, job)
 
-    features = describe(data, "", replace(settings.features, flip=settings.features.flip and settings.refine is not None))
+    features = describe(
+        data, "", replace(settings.features, flip=settings.features.flip and settings.refine is not None)
+    )
     with _timed("train"):
         linear = train(features, tags, folder / "linear.h5", settings.train)
     if settings.refine is None:

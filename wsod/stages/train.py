@@ -33,7 +33,9 @@ def train(features: Path, tags: Tags, output: Path, settings: TrainSettings = Tr
     return output
 
 
-def _fit(records: Records, labelled: Labelled, settings: TrainSettings) -> tuple[float, dict[str, dict[str, np.ndarray]]]:
+def _fit(
+    records: Records, labelled: Labelled, settings: TrainSettings
+) -> tuple[float, dict[str, dict[str, np.ndarray]]]:
     from wsod.features.regions import DenseRegions
     from wsod.features.scaling import Scaling
     from wsod.learning.confidence import best_threshold, squash
@@ -45,7 +47,11 @@ def _fit(records: Records, labelled: Labelled, settings: TrainSettings) -> tuple
     scaling = Scaling.fit([image["cells"] for image in images])
     objectives = {
         "windows": SoftLatentObjective(
-            lambda i: windows_of(images[i], scaling), labels, margins_for(labels, settings.margin), settings.l2, settings.beta
+            lambda i: windows_of(images[i], scaling),
+            labels,
+            margins_for(labels, settings.margin),
+            settings.l2,
+            settings.beta,
         ),
         "cells": SoftLatentObjective(
             lambda i: DenseRegions(scaling(images[i]["cells"])), labels, np.zeros(labels.shape), settings.cell_l2, 1.0
@@ -63,9 +69,18 @@ def _fit(records: Records, labelled: Labelled, settings: TrainSettings) -> tuple
             ) from error
         outcome = "converged" if solution.converged else "did NOT converge"
         level = logging.INFO if solution.converged else logging.WARNING
-        log.log(level, "L-BFGS over %s %s in %d iterations; objective %.5f.", name, outcome, solution.iterations, solution.value)
+        log.log(
+            level,
+            "L-BFGS over %s %s in %d iterations; objective %.5f.",
+            name,
+            outcome,
+            solution.iterations,
+            solution.value,
+        )
 
     with one_image_a_core():
-        peaks = np.array(list(thread_map(lambda image: scorers["windows"](windows_of(image, scaling)).amax(0).numpy(), images)))
+        peaks = np.array(
+            list(thread_map(lambda image: scorers["windows"](windows_of(image, scaling)).amax(0).numpy(), images))
+        )
     threshold = best_threshold(squash(peaks[labels != 0]), labels[labels != 0] > 0)
     return threshold, {"scaling": asdict(scaling), **{name: asdict(scorer) for name, scorer in scorers.items()}}

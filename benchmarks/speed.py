@@ -1,0 +1,165 @@
+"""Speed beside the peers, on an idle machine: python -m benchmarks.speed COMMAND --help"""
+
+import runpy
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import cv2
+import numpy as np
+import timm
+import torch
+import torchvision
+from PIL import Image
+
+from wsod.artifacts.records import read_records
+from wsod.datasets import read_dataset
+from wsod.datasets.model import Dataset
+from wsod.evaluation.metrics import best_overlaps
+from wsod.features.backbone import Backbone
+from wsod.features.scaling import Scaling
+from wsod.learning.linear import windows_of
+from wsod.learning.soft_latent import SoftLatentObjective, margins_for
+from wsod.parallel import thread_map
+from wsod.proposals import opencv_engine
+from wsod.settings import FeatureSettings, ProposalSettings
+from wsod.stages.detect import detect
+from wsod.stages.features import extractor
+from wsod.stages.proposals import proposal_record
+from wsod.tensors import fast_dtype, normalised_pixels
+
+PATH = click.Path(exists=True, path_type=Path)
+CPU = torch.device("cpu")
+
+
+def timed(work: Callable, clock: Callable[[], float] = time.perf_counter) -> tuple[object, float]:
+    start = clock()
+    return work(), clock() - start
+
+
+def first(data: Path, count: int) -> tuple[Dataset, list[Path]]:
+    dataset = read_dataset(data)
+    dataset = replace(dataset, entries=dataset.entries[:count])
+    return dataset, [dataset.root / path for path in dataset.paths]
+
+
+def opencv_boxes(path: Path) -> np.ndarray:
+    return opencv_engine.search(np.asarray(Image.open(path).convert("RGB")), "fast")[0]
+
+
+def report(peer: str, theirs: float, ours: float, count: int, name: str = "wsod") -> None:
+    print(
+        f"{peer}: {1000 * theirs / count:.2f} ms an image; {name}: {1000 * ours / count:.2f} ms; {theirs / ours:.1f}x"
+    )
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("--count", default=200)
+def proposals(data: Path, count: int) -> None:
+    """Against OpenCV's fast mode with all its distinct boxes, in core time, decoding included."""
+    cv2.setNumThreads(1)
+    dataset, paths = first(data, count)
+    seconds = []
+    for name, search in {
+        "OpenCV": opencv_boxes,
+        "wsod": lambda p: proposal_record(p, ProposalSettings())["boxes"],
+    }.items():
+        search(paths[0])
+        boxes, spent = timed(lambda search=search: list(thread_map(search, paths)), time.process_time)
+        overlaps = best_overlaps(boxes, dataset.objects([]))
+        recalls = ", ".join(f"{(overlaps >= level).mean():.3f} at IoU {level}" for level in (0.5, 0.7))
+        print(f"{name}: {np.mean([len(own) for own in boxes]):.0f} boxes, recall {recalls}")
+        seconds.append(spent)
+    report("OpenCV", *seconds, len(paths))
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("--count", default=30)
+@click.option("--device", default="cpu")
+@torch.inference_mode()
+def features(data: Path, count: int, device: str) -> None:
+    """Against a plain float32 timm loop with the same weights and input size, decoding included."""
+    paths, settings, where = first(data, count)[1], FeatureSettings(), torch.device(device)
+    ours = Backbone(settings.backbone, settings.size, where)
+    model = timm.create_model(settings.backbone, pretrained=True, dynamic_img_size=True).eval().to(where)
+
+    def plain(path: Path) -> torch.Tensor:
+        image = Image.open(path).convert("RGB")
+        return model.forward_features(
+            normalised_pixels(image, ours.input_size(image.size), ours.mean, ours.std, where)
+        ).cpu()
+
+    plain(paths[0])
+    theirs = timed(lambda: [plain(path) for path in paths])[1]
+    with extractor(settings, device, len(paths)) as extract:
+        extract(paths[0])
+        report(
+            "timm", theirs, timed(lambda: list(thread_map(extract, paths)))[1], len(paths), f"wsod, {fast_dtype(where)}"
+        )
+
+
+@main.command()
+@click.argument("features", type=PATH)
+@click.argument("kernel", type=PATH)
+@click.option("--count", default=300)
+def objective(features: Path, kernel: Path, count: int) -> None:
+    """Against the author's C on the same windows, 20 classes. KERNEL is a Python file whose `load()` builds it."""
+    records, random = read_records(features, "features"), np.random.default_rng(0)
+    images = [records[row] for row in range(min(count, len(records)))]
+    scaling = Scaling.fit([image["cells"] for image in images])
+    labels = np.where(random.random((len(images), 20)) < 0.2, 1, -1)
+    parameters = random.normal(size=(len(scaling.mean) + 1, 20))
+    ours = SoftLatentObjective(
+        lambda i: windows_of(images[i], scaling), labels, margins_for(labels, "balanced"), 1e-4, 1
+    )
+
+    vectors = [windows_of(image, scaling).scores(torch.eye(len(scaling.mean))).numpy() for image in images]
+    offsets = np.cumsum([0, *map(len, vectors)])
+    windows = np.pad(np.concatenate(vectors), ((0, 0), (0, 1)), constant_values=1)
+    author = runpy.run_path(str(kernel))["load"]()
+
+    def theirs() -> float:
+        return sum(author(w, windows, offsets, y, 1e-4, 1)[0] for w, y in zip(parameters.T, labels.T, strict=True))
+
+    print(f"objective: {theirs():.5f} from the author's C, {ours(parameters)[0]:.5f} from wsod")
+    seconds = [np.median([timed(work)[1] for _ in range(5)]) for work in (theirs, lambda: ours(parameters))]
+    report("the author's C", *seconds, len(images))
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.argument("models", type=PATH, nargs=-1)
+@click.option("--count", default=100)
+@torch.inference_mode()
+def detection(data: Path, models: list[Path], count: int) -> None:
+    """Against OpenCV's fast selective search on all cores, then VGG16 Fast R-CNN at a short side of 600."""
+    dataset, paths = first(data, count)
+    vgg, few = torchvision.models.vgg16().eval(), paths[:6]  # untrained weights take the same time
+
+    def fast_rcnn(path: Path, boxes: np.ndarray) -> None:
+        image = Image.open(path).convert("RGB")
+        scale = min(600 / min(image.size), 1000 / max(image.size))
+        pixels = normalised_pixels(image, tuple(round(side * scale) for side in image.size), [0.5] * 3, [0.25] * 3, CPU)
+        pooled = torchvision.ops.roi_pool(vgg.features[:-1](pixels), [torch.from_numpy(boxes * scale)], 7, 1 / 16)
+        vgg.classifier[:-1](pooled.flatten(1))
+
+    theirs = timed(lambda: list(map(fast_rcnn, few, list(thread_map(opencv_boxes, few)))))[1] / len(few) * len(paths)
+    for model in models:
+        with TemporaryDirectory() as folder:
+            detect(model, replace(dataset, entries=dataset.entries[:2]), Path(folder, "warm.h5"), device="cpu")
+            ours = timed(lambda model=model: detect(model, dataset, Path(folder, "all.h5"), device="cpu"))[1]
+        report("Fast R-CNN", theirs, ours, len(paths), str(model))
+
+
+if __name__ == "__main__":
+    main()
