@@ -1,6 +1,7 @@
 """A timm CNN or ViT that turns a picture into a map of feature vectors."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -17,7 +18,7 @@ CNN_STRIDE = 32
 class Backbone:
     def __init__(self, name: str, size: int, device: torch.device) -> None:
         self.size, self.device, self.dtype = size, device, fast_dtype(device)
-        self.model = _create(weights_folder(name)).eval().to(device, self.dtype, memory_format=torch.channels_last)
+        self.model = _create(weights_folder(name)).eval().to(device, self.dtype).to(memory_format=torch.channels_last)
         config = self.model.pretrained_cfg
         self.mean, self.std = config["mean"], config["std"]
         self.is_vit = getattr(self.model, "dynamic_img_size", False)
@@ -73,7 +74,7 @@ def weights_folder(name: str) -> Path:
     return hub_folder(repository)
 
 
-def _create(folder: Path) -> torch.nn.Module:
+def _create(folder: Path) -> Any:
     try:
         try:
             return timm.create_model(f"local-dir:{folder}", pretrained=True, dynamic_img_size=True)

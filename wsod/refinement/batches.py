@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.boxes import area, mirror
+from wsod.boxes import area, as_boxes, mirror
 from wsod.refinement.labelling import PseudoLabels
 from wsod.tensors import as_tensor
 
@@ -62,7 +62,7 @@ def _fit(example: Example, view: int, rows: int, columns: int) -> tuple[np.ndarr
     xs = ((np.arange(columns) + 0.5) * own_columns / columns).astype(int)
     if (own_rows, own_columns) != (rows, columns):
         cells = cells[ys, xs]
-    boxes = (mirror(pseudo.boxes, own_columns) if view else pseudo.boxes) / np.float32([own_columns, own_rows] * 2)
+    boxes = (mirror(pseudo.boxes, own_columns) if view else pseudo.boxes) / as_boxes([own_columns, own_rows] * 2)
     regions = {column: (region[:, ::-1] if view else region)[ys, xs] for column, region in pseudo.regions.items()}
     return cells, *assign(PseudoLabels(boxes, pseudo.classes, regions), example.labels, rows, columns)
 
@@ -77,7 +77,7 @@ def assign(
     boxes, n_cells = pseudo.boxes, rows * columns
     labels = np.tile(-np.abs(tags), (n_cells, 1))
     if not len(boxes):
-        return np.tile(np.float32([0, 0, 1, 1]), (n_cells, 1)), np.zeros(n_cells, np.float32), labels
+        return np.tile(as_boxes([0, 0, 1, 1]), (n_cells, 1)), np.zeros(n_cells, np.float32), labels
     middles, halves = (
         (boxes[:, 2:] + boxes[:, :2]) * [columns, rows] / 2,
         (boxes[:, 2:] - boxes[:, :2]) * [columns, rows] / 2,

@@ -36,7 +36,7 @@ def train_head(examples: Sequence[Example], settings: RefineSettings, device: to
         ThreadPoolExecutor(core_count()) as pool,
         counter("refine", epochs * steps_an_epoch) as tick,
     ):
-        head = _new_head(examples).to(device, memory_format=torch.channels_last)
+        head = _new_head(examples).to(device).to(memory_format=torch.channels_last)
         optimiser = torch.optim.AdamW(head.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, LEARNING_RATE, epochs * steps_an_epoch, pct_start=0.15
@@ -62,8 +62,8 @@ def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
 
     def gradients(start: int) -> tuple[Tensor, ...]:
         piece = Batch(*(part[start : start + size].to(device) for part in batch))
-        value = loss(*head(piece.cells, fast_dtype(device), piece.gains), piece)
-        return torch.autograd.grad(value / total_weight, parameters)
+        logits, boxes = head(piece.cells, fast_dtype(device), piece.gains)
+        return torch.autograd.grad(loss(logits, boxes, piece) / total_weight, parameters)
 
     size = CPU_PIECE if device.type == "cpu" else BATCH_SIZE
     for parameter, *pieces in zip(parameters, *pool.map(gradients, range(0, len(batch.cells), size)), strict=True):

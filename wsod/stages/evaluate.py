@@ -100,7 +100,8 @@ def _fit_to_pictures(
             continue
         if len(found.boxes) and width != height and truth.entries[index].stated_size == (height, width):
             raise UserError(
-                f"{truth.source} gives {truth.entries[index].path} as {height}×{width}, but upright it is {width}×{height}.\n"
+                f"{truth.source} gives {truth.entries[index].path} as {height}×{width}, "
+                f"but upright it is {width}×{height}.\n"
                 "Its boxes may ignore the EXIF orientation. Draw them on the upright picture, or mend the size."
             )
         fitted[index] = replace(found, boxes=clip(found.boxes, (width, height)))

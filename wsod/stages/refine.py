@@ -77,7 +77,8 @@ def _masks_of(masks: Records, features: Records, labelled: Labelled, classes: li
     pairs = zip(catalogue.images, rows, labelled.labels, strict=True)
     if stale := [image for image, row, own in pairs if masks.field("tags", row) != tags_digest(classes, own)]:
         raise UserError(
-            f"{masks.path} was made for other tags of {some_of(stale)}.\nRun `wsod masks` again, which redoes only those."
+            f"{masks.path} was made for other tags of {some_of(stale)}.\n"
+            "Run `wsod masks` again, which redoes only those."
         )
     return [masks[row] for row in rows]
 
@@ -104,7 +105,7 @@ def _fit(
     with one_image_a_core():
         pseudo = label_images(ClassMapper.of(linear.groups), images, labels, candidates)
     log.info("Training the head on %d pseudo-boxes in %d images.", sum(len(own.boxes) for own in pseudo), len(images))
-    examples = [Example(views_of(image), *rest) for image, *rest in zip(images, labels, pseudo, strict=True)]
+    examples = [Example(views_of(image), own, boxes) for image, own, boxes in zip(images, labels, pseudo, strict=True)]
     head = train_head(examples, settings, where)
 
     detector, step = HeadDetector(head), -(-len(images) // THRESHOLD_IMAGES)
