@@ -29,7 +29,8 @@ def saved(name, folder):
         ("resnet10t", (3, 4)),
         ("convnext_atto", (3, 4)),
         ("vit_tiny_patch16_224", (6, 8)),
-        ("swin_tiny_patch4_window7_224", (7, 7)),
+        ("swin_tiny_patch4_window7_224", (3, 4)),
+        ("resmlp_12_224", (14, 14)),
     ],
 )
 def test_any_kind_of_model_from_a_folder(picture, tmp_path, name, grid):

@@ -178,4 +178,4 @@ def test_the_classic_configuration_on_photos(voc_mini, tmp_path):
     figures = json.loads(
         wsod("eval", tmp_path / "detections.h5", "--truth", voc_mini / "val.txt", "--json", "-").stdout
     )
-    assert figures["classification_map"] > 0.9 and figures["corloc"] > 0.15
+    assert figures["classification_map"] > 0.9 and figures["corloc"] > 0.25

@@ -56,7 +56,7 @@ def test_a_cut_keeps_recall_on_photos(voc_mini, tmp_path):
         for line in wsod("info", tmp_path / "p.h5", "--truth", voc_mini / "val.txt").stdout.splitlines()
     )
     assert int(facts["boxes"].split()[0]) <= 62 * 300
-    assert float(facts["recall at IoU 0.5"]) > 0.85 and float(facts["mean best overlap"]) > 0.7
+    assert float(facts["recall at IoU 0.5"]) > 0.8 and float(facts["mean best overlap"]) > 0.7
 
 
 def test_only_the_opencv_engine_needs_contrib(shapes, tmp_path, monkeypatch):

@@ -52,8 +52,13 @@ class Backbone:
             rows = round(((len(output) - n_prefix) * pixels.shape[2] / pixels.shape[3]) ** 0.5)
             cells = output[n_prefix:].unflatten(0, (rows, -1))
         else:
-            cells = output if getattr(self.model, "output_fmt", "") == "NHWC" else output.permute(1, 2, 0)
+            cells = output if getattr(self.model, "output_fmt", "") == "NHWC" else _level_out(output.permute(1, 2, 0))
         return cells.half().contiguous().cpu().numpy()
+
+
+def _level_out(cells: torch.Tensor) -> torch.Tensor:
+    """Signed square roots at unit length. A CNN's raw cells peak so sharply that every box shrinks to one part."""
+    return torch.nn.functional.normalize(cells.sign() * cells.abs().sqrt(), dim=-1)
 
 
 def weights_folder(name: str) -> Path:

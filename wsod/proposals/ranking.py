@@ -6,7 +6,8 @@ from numba import njit
 MIN_SIDE = 6
 FULL_SIDE = 40
 """Boxes with a shorter side than this are seldom objects, and rank lower."""
-MIN_NOVELTY = 0.08
+MIN_NOVELTY = 0.0795
+"""Between two thousandths, so that float32 and float64 agree on which boxes reach it."""
 
 
 def rank(boxes: np.ndarray, depths: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from wsod.boxes import rescale
+from wsod.boxes import as_boxes, rescale
 from wsod.proposals import numba_engine, opencv_engine
 from wsod.proposals.ranking import rank
 from wsod.settings import ProposalSettings
@@ -22,5 +22,6 @@ def propose(image: Image.Image, size: tuple[int, int], settings: ProposalSetting
     width, height = (max(1, round(side * shrink)) for side in image.size)
     rgb = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
     engine = opencv_engine if settings.engine == "opencv" else numba_engine
-    boxes = rank(*engine.search(rgb, settings.mode))
+    boxes, depths = engine.search(rgb, settings.mode)
+    boxes = rank(np.vstack([as_boxes([0, 0, width, height]), boxes]), np.r_[0, depths])
     return rescale(boxes[: settings.max_boxes], (width, height), size)

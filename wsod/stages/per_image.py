@@ -86,7 +86,8 @@ def run_stage(output: Path, header: Header, catalogue: Catalogue, worker: Worker
         return mark_current(output)
     workspace.assemble(header, final)
     if job.announce:
-        log.info("Wrote %s: %d images, %d of them computed now.", output, len(done), len(missing))
+        computed = len(missing.keys() & workspace.places.keys())
+        log.info("Wrote %s: %d images, %d of them computed now.", output, len(done), computed)
     return output
 
 
