@@ -118,3 +118,9 @@ def test_boxes_drawn_on_a_sideways_picture_are_refused(here):
         size = f"<size><width>{image.height}</width><height>{image.width}</height></size>"
     path.write_text(path.read_text().replace("<annotation>", "<annotation>" + size))
     assert "EXIF" in refused("eval", "detections.h5", "--truth", TRAIN)
+
+
+def test_other_weights_from_the_same_inputs_do_not_reuse_detections(here):
+    with h5py.File("model.h5", "r+") as file:
+        file["head/output.bias"][0] += 1
+    assert "18 of them computed now" in wsod("detect", "model.h5", "features.h5", "-o", "detections.h5").stderr

@@ -111,5 +111,5 @@ DEFAULT_PRESET = "default"
 PRESETS = {
     "fast": RunSettings(features=FeatureSettings(size=336), masks=MaskSettings(size=256)),
     "default": RunSettings(features=FeatureSettings(flip=True)),
-    "best": RunSettings(features=FeatureSettings(flip=True), refine=RefineSettings(epochs=20)),
+    "best": RunSettings(features=FeatureSettings(flip=True), refine=RefineSettings(epochs=16)),
 }

@@ -55,7 +55,9 @@ class Header:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`. Once written, it is synced and renamed into place."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:12]}.tmp")
+    # Among the parts, what a killed process left half-written goes when they do.
+    folder = parts_folder(path) if parts_folder(path).is_dir() else path.parent
+    temporary = folder / f".{path.name[:40]}.{uuid.uuid4().hex[:12]}.tmp"
     try:
         yield temporary
         with temporary.open("rb+") as file:

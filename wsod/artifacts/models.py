@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsod.artifacts.files import Header, create, open_artifact
+from wsod.artifacts.files import Header, create, digest, open_artifact
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,11 @@ class StoredModel:
     """Boxes that score at least this are confident."""
     groups: dict[str, dict[str, np.ndarray]]
     """The arrays of each part of the model, as `/windows/weights` is `groups["windows"]["weights"]`."""
+
+    @property
+    def digest(self) -> str:
+        """Of the weights too: other hardware or another release can fit other weights to the same inputs."""
+        return digest(self.header.digest, *(array for group in self.groups.values() for array in group.values()))
 
     @property
     def refined(self) -> bool:

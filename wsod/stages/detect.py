@@ -35,7 +35,7 @@ def detect(
     `backbone` says where the model's backbone is now, if it was a local folder that has moved.
     """
     stored = read_model(model)
-    inputs = {"model": stored.header.digest}
+    inputs = {"model": stored.digest}
     if isinstance(source, Dataset):
         features, catalogue = None, catalogue_of(source, job)
     else:
@@ -44,7 +44,7 @@ def detect(
         catalogue, inputs["features"] = features.catalogue, features.header.digest
     tagged = _tagged_classes(catalogue, tags, stored.header.classes) if tags else [None] * len(catalogue.images)
     catalogue = keyed(
-        catalogue, [stored.header.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True))
+        catalogue, [stored.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True))
     )
     about = {"detect": asdict(settings), "threshold": stored.threshold, "labelled": tags is not None}
 

@@ -44,7 +44,7 @@ def refine(
         raise UserError(f"{output} is the model to refine.\nChoose another output, so that it is kept.")
 
     inputs = {
-        "model": linear.header.digest,
+        "model": linear.digest,
         "features": records.header.digest,
         "tags": digest(labelled.rows, labelled.labels),
     }
