@@ -45,7 +45,7 @@ def main() -> None:
 def one_class(voc: Path, out: Path, name: str) -> None:
     """20, 50 and 200 positives of VOC's train with as many negatives, scored on 100 + 100 pictures of val."""
     test = with_and_without(name, voc / "ImageSets/Main/val.txt", 100, 100)
-    for count in (20, 50, 200):
+    for count in (200, 50, 20):  # the smaller sets reuse the features and masks of the first
         scores = run(with_and_without(name, voc / "ImageSets/Main/train.txt", count, count), out, test=test).scores
         linear, refined = (scores[f"test-{kind}detections.h5"].mean.map for kind in ("linear-", ""))
         print(f"{count} positives: val AP {100 * linear:.1f} linear, {100 * refined:.1f} refined", flush=True)

@@ -43,9 +43,7 @@ def detect(
         check_features(stored, features)
         catalogue, inputs["features"] = features.catalogue, features.header.digest
     tagged = _tagged_classes(catalogue, tags, stored.header.classes) if tags else [None] * len(catalogue.images)
-    catalogue = keyed(
-        catalogue, [stored.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True))
-    )
+    catalogue = keyed(catalogue, [stored.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True)))
     about = {"detect": asdict(settings), "threshold": stored.threshold, "labelled": tags is not None}
 
     @contextmanager
