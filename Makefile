@@ -50,3 +50,5 @@ data/VOC%.unpacked:
 	tar -xf data/VOC$*.tar.part -C data
 	rm data/VOC$*.tar.part
 	touch $@
+
+-include experiments/*.mk

@@ -58,10 +58,7 @@ class HeadDetector:
 
     @classmethod
     def load(cls, model: StoredModel, device: torch.device) -> "HeadDetector":
-        state = {name: torch.from_numpy(array) for name, array in model.groups["head"].items()}
-        head = Head(len(state["mean"]), len(model.header.classes))
-        head.load_state_dict(state)
-        return cls(head.eval().to(device))
+        return cls(Head.of(model.groups["head"]).to(device))
 
     @torch.inference_mode()
     def score(self, image: Record) -> Scored:

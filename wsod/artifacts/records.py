@@ -17,6 +17,8 @@ RAGGED = {
     "masks": "offsets",
     "stability": "offsets",
     "from_box": "offsets",
+    "vectors": "offsets",
+    "mirror_vectors": "offsets",
     "cells": "cell_offsets",
     "mirror_cells": "cell_offsets",
 }

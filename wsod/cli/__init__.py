@@ -2,11 +2,12 @@
 
 import errno
 import logging
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from wsod.cli import detect, evaluate, features, info, masks, proposals, refine, run, train
 from wsod.errors import UserError
 
 
@@ -49,5 +50,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-for module in (run, proposals, features, train, masks, refine, detect, evaluate, info):
-    main.add_command(module.command)
+for name in "run proposals features train masks refine detect evaluate export report info imports download".split():  # noqa: SIM905
+    if find_spec(f"wsod.cli.{name}"):
+        main.add_command(import_module(f"wsod.cli.{name}").command)

@@ -5,7 +5,8 @@ from typing import Any, TypeVar, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings import DEFAULT_PRESET, PRESETS, Engine, Mode
+from wsod.settings import DEFAULT_PRESET, PRESETS
+from wsod.settings.linear import Engine, Mode
 
 Settings = TypeVar("Settings", bound=Any)
 

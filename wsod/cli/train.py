@@ -4,7 +4,7 @@ from typing import Any, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings import Margin, TrainSettings
+from wsod.settings.linear import Margin, TrainSettings
 
 
 @click.command("train")

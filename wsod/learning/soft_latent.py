@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wsod.features.regions import Regions
 from wsod.parallel import thread_map
-from wsod.settings import Margin
+from wsod.settings.linear import Margin
 from wsod.tensors import one_image_a_core
 
 IMAGES_PER_TASK = 16

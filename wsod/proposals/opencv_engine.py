@@ -5,7 +5,7 @@ import numpy as np
 
 from wsod.boxes import area, as_boxes
 from wsod.errors import UserError
-from wsod.settings import Mode
+from wsod.settings.linear import Mode
 
 LONG_SIDE = 500
 

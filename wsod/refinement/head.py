@@ -1,5 +1,8 @@
 """A light detection head on frozen feature maps: class scores and a box at every cell."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
@@ -33,6 +36,13 @@ class Head(nn.Module):
             self.stem.weight[WIDTH:] *= 0.1
             self.output.weight *= 0.1
             self.output.bias[:n_classes], self.output.bias[n_classes:] = -4, 1.5
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Head":
+        """From the arrays of a stored model."""
+        head = cls(len(arrays["mean"]), len(arrays["output.bias"]) - 4)
+        head.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        return head.eval()
 
     def forward(self, cells: Tensor, dtype: torch.dtype, gains: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """cells: (n_images, rows, columns, n_features), as stored. `dtype` is for the large products.

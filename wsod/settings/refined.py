@@ -1,0 +1,25 @@
+"""Settings of the stages that refine a linear model."""
+
+from dataclasses import dataclass
+
+from wsod.settings.checks import require
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    size: int = 512
+    """The side of its square input, in pixels."""
+
+    def __post_init__(self) -> None:
+        require(self.size in (256, 512, 768, 1024), "size", self.size, "256, 512, 768 or 1024")
+
+
+@dataclass(frozen=True)
+class RefineSettings:
+    epochs: int = 8
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(self.epochs >= 1, "epochs", self.epochs, "at least 1")
+        require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 2^32 − 1")
