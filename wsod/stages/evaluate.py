@@ -1,7 +1,7 @@
 """Score a detections file, from wsod or another tool, against the truth."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,14 @@ import numpy as np
 from wsod.artifacts.detections import stored_detections
 from wsod.artifacts.files import is_hdf5
 from wsod.artifacts.records import Records, read_records
-from wsod.boxes import clip
-from wsod.datasets.model import Dataset, Objects, class_key
+from wsod.datasets.model import Dataset, class_key
 from wsod.datasets.names import match_names
 from wsod.datasets.results import read_results
 from wsod.detections import Detections
 from wsod.errors import UserError, some_of
 from wsod.evaluation.metrics import Scores, best_overlaps, mean_scores, score_classes
 from wsod.stages.joins import rows_in
+from wsod.stages.truth import fitted_objects
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def evaluate(path: Path, truth: Dataset) -> Evaluation:
         records = read_records(path, "detections")
         detections = stored_detections(records)
         rows = rows_in(records, truth.paths, truth.source)
-        objects = _fit_to_pictures(objects, truth, records, rows)
+        objects = fitted_objects(truth, tags.classes, records, rows)
         places = np.full(len(records), -1)
         places[list(rows.values())] = list(rows)
         if records.header.settings["labelled"]:
@@ -82,30 +82,11 @@ def evaluate(path: Path, truth: Dataset) -> Evaluation:
 def proposal_overlaps(proposals: Records, truth: Dataset) -> np.ndarray:
     """Each true object's highest IoU with a proposal."""
     rows = rows_in(proposals, truth.paths, truth.source)
-    objects = _fit_to_pictures(truth.objects([]), truth, proposals, rows)
+    objects = fitted_objects(truth, [], proposals, rows)
     overlaps = best_overlaps([proposals.field("boxes", row) for row in rows.values()], [objects[i] for i in rows])
     if not len(overlaps):
         raise UserError(f"{truth.source} has no boxes.\nPass data with boxes to --truth.")
     return overlaps
-
-
-def _fit_to_pictures(
-    objects: list[Objects | None], truth: Dataset, records: Records, rows: dict[int, int]
-) -> list[Objects | None]:
-    """Clip true boxes to their pictures, and refuse those that were drawn on a picture turned sideways."""
-    fitted = objects.copy()
-    for index, row in rows.items():
-        width, height = records.field("sizes", row).tolist()
-        if (found := objects[index]) is None:
-            continue
-        if len(found.boxes) and width != height and truth.entries[index].stated_size == (height, width):
-            raise UserError(
-                f"{truth.source} gives {truth.entries[index].path} as {height}×{width}, "
-                f"but upright it is {width}×{height}.\n"
-                "Its boxes may ignore the EXIF orientation. Draw them on the upright picture, or mend the size."
-            )
-        fitted[index] = replace(found, boxes=clip(found.boxes, (width, height)))
-    return fitted
 
 
 def _align(
