@@ -17,6 +17,7 @@ from PIL import Image
 
 from wsod.artifacts.records import read_records
 from wsod.datasets import read_dataset
+from wsod.datasets.images import load_picture
 from wsod.datasets.model import Dataset
 from wsod.evaluation.metrics import best_overlaps
 from wsod.features.backbone import Backbone
@@ -29,7 +30,7 @@ from wsod.settings import FeatureSettings, ProposalSettings
 from wsod.stages.detect import detect
 from wsod.stages.features import extractor
 from wsod.stages.proposals import proposal_record
-from wsod.tensors import fast_dtype, normalised_pixels
+from wsod.tensors import fast_dtype, normalised_pixels, one_image_a_core
 
 PATH = click.Path(exists=True, path_type=Path)
 CPU = torch.device("cpu")
@@ -101,7 +102,12 @@ def features(data: Path, count: int, device: str) -> None:
 
     plain(paths[0])
     theirs = timed(lambda: [plain(path) for path in paths])[1]
-    with extractor(settings, device, len(paths)) as extract:
+    describe = extractor(settings, device)
+
+    def extract(path: Path) -> dict:
+        return describe(load_picture(path, settings.size))
+
+    with one_image_a_core(len(paths)):
         extract(paths[0])
         report(
             "timm", theirs, timed(lambda: list(thread_map(extract, paths)))[1], len(paths), f"wsod, {fast_dtype(where)}"

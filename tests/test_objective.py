@@ -92,7 +92,7 @@ def test_the_soft_max_runs_from_the_mean_to_the_max():
 
 def test_a_non_finite_image_is_identified():
     regions, labels, parameters = random_problem("dense")
-    regions[17].vectors[3, 1], labels[17] = torch.nan, 1
+    regions[17].matrix[3, 1], labels[17] = torch.nan, 1
     with pytest.raises(NonFiniteScore) as caught:
         objective_of(regions, labels)(parameters)
     assert caught.value.image == 17
@@ -127,3 +127,5 @@ def test_map_windows_equal_explicit_vectors(columns, rows, n_classes, seed):
     weights, coefficients = (torch.tensor(random.normal(size=(n, n_classes))).float() for n in (6, len(boxes)))
     torch.testing.assert_close(implicit.scores(weights), explicit.scores(weights), atol=2e-4, rtol=1e-4)
     torch.testing.assert_close(implicit.adjoint(coefficients), explicit.adjoint(coefficients), atol=2e-4, rtol=1e-4)
+    for chosen in (random.integers(0, len(boxes), 5), np.arange(0)):
+        torch.testing.assert_close(implicit.vectors(chosen), explicit.vectors(chosen), atol=2e-4, rtol=1e-4)

@@ -20,18 +20,24 @@ class Regions(Protocol):
     def adjoint(self, coefficients: Tensor) -> Tensor:
         """coefficients: (n_windows, n_classes). Returns (n_features, n_classes)."""
 
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        """The rows of these windows: (n, n_features)."""
+
 
 @dataclass(frozen=True)
 class DenseRegions:
     """Windows with a stored vector each: (n_windows, n_features)."""
 
-    vectors: Tensor
+    matrix: Tensor
 
     def scores(self, weights: Tensor) -> Tensor:
-        return self.vectors @ weights
+        return self.matrix @ weights
 
     def adjoint(self, coefficients: Tensor) -> Tensor:
-        return (coefficients.T @ self.vectors).T
+        return (coefficients.T @ self.matrix).T
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        return self.matrix[torch.tensor(indices, dtype=torch.int64)]
 
 
 class MapRegions:
@@ -59,3 +65,10 @@ class MapRegions:
         backwards = np.ascontiguousarray(sums.reshape(self.rows + 1, self.columns + 1, -1)[:0:-1, :0:-1])
         per_cell = integral_image(backwards)[:0:-1, :0:-1]
         return self.cells.adjoint(torch.from_numpy(per_cell.copy()).flatten(0, 1))
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        sums = np.zeros((len(indices), (self.rows + 1) * (self.columns + 1)))
+        np.add.at(sums, (np.arange(len(indices))[:, None], self.places[indices]), self.shares[indices])
+        backwards = sums.reshape(-1, self.rows + 1, self.columns + 1)[:, :0:-1, :0:-1]
+        per_cell = backwards.cumsum(1).cumsum(2)[:, ::-1, ::-1].astype(np.float32, order="C")
+        return self.cells.adjoint(torch.from_numpy(per_cell).flatten(1).T).T

@@ -1,8 +1,9 @@
 """Apply a model to stored features, or straight to pictures."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from wsod.artifacts.files import Header
 from wsod.artifacts.models import StoredModel, read_model
 from wsod.artifacts.records import Catalogue, Record, read_records
+from wsod.datasets.images import Picture, load_picture
 from wsod.datasets.model import Dataset, Tags
 from wsod.datasets.names import match_names
 from wsod.errors import UserError, some_of
@@ -18,6 +20,11 @@ from wsod.stages.features import extractor
 from wsod.stages.joins import check_features
 from wsod.stages.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 from wsod.weights import weights_id
+
+Classes = list[int] | None
+"""The columns to keep boxes of; None for all."""
+Load = Callable[[int], Picture]
+"""Gives the picture, at no less than this long side."""
 
 
 def detect(
@@ -48,28 +55,45 @@ def detect(
 
     @contextmanager
     def worker(n_images: int) -> Iterator[Compute]:
-        from wsod.detector import HeadDetector, LinearDetector, find_boxes
-        from wsod.tensors import one_image_a_core, pick_device
+        from wsod.tensors import one_image_a_core
 
-        detector = HeadDetector.load(stored, pick_device(device)) if stored.refined else LinearDetector(stored)
-        with ExitStack() as stack:
-            stack.enter_context(one_image_a_core(n_images))
+        with one_image_a_core(n_images):
             if features is not None:
-                yield lambda row: find_boxes(detector, features[row], settings, tagged[row])
+                find = _record_detector(stored, settings, device)
+                yield lambda row: find(features[row], tagged[row])
             else:
-                describe = stack.enter_context(_describer(stored, backbone, device, n_images))
-                yield lambda row: find_boxes(
-                    detector, describe(catalogue.root / catalogue.images[row]), settings, tagged[row]
-                )
+                find_in = file_detector(stored, settings, device, backbone)
+                yield lambda row: find_in(catalogue.root / catalogue.images[row], tagged[row])
 
     return run_stage(output, Header("detections", about, inputs, classes=stored.header.classes), catalogue, worker, job)
 
 
-@contextmanager
-def _describer(
-    model: StoredModel, backbone: str | None, device: str, n_images: int
-) -> Iterator[Callable[[Path], Record]]:
-    """Yield the function from a picture to the features, and the proposals if any, that the model works on."""
+def picture_detector(
+    model: StoredModel, settings: DetectSettings, device: str, backbone: str | None = None
+) -> Callable[[Picture], Record]:
+    """Load what the model needs, and return the function from a picture to its detections."""
+    find, describe = _record_detector(model, settings, device), _describer(model, device, backbone)
+    return lambda picture: find(describe(lambda _: picture), None)
+
+
+def file_detector(
+    model: StoredModel, settings: DetectSettings, device: str, backbone: str | None = None
+) -> Callable[[Path, Classes], Record]:
+    """The same for a file. A large JPEG is decoded just as the stages decode it, so the boxes are theirs."""
+    find, describe = _record_detector(model, settings, device), _describer(model, device, backbone)
+    return lambda path, classes: find(describe(partial(load_picture, path)), classes)
+
+
+def _record_detector(model: StoredModel, settings: DetectSettings, device: str) -> Callable[[Record, Classes], Record]:
+    from wsod.detector import HeadDetector, LinearDetector, find_boxes
+    from wsod.tensors import pick_device
+
+    detector = HeadDetector.load(model, pick_device(device)) if model.refined else LinearDetector(model)
+    return lambda image, classes: find_boxes(detector, image, settings, classes)
+
+
+def _describer(model: StoredModel, device: str, backbone: str | None) -> Callable[[Load], Record]:
+    """The function from a picture to the features, and the proposals if any, that the model works on."""
     stored = model.header.settings
     settings = FeatureSettings(**stored["features"])
     settings = replace(settings, backbone=backbone or settings.backbone, flip=False)
@@ -78,16 +102,21 @@ def _describer(
             f"{settings.backbone} is not the backbone that {model.path} was trained on.\n"
             f"Pass --backbone with the files that {stored['features']['backbone']} held then."
         )
-    with extractor(settings, device, n_images) as extract:
-        if model.refined:
-            yield extract
-        else:
-            from wsod.stages.proposals import proposal_record
+    extract = extractor(settings, device)
+    if model.refined:
+        return lambda load: extract(load(settings.size))
+    from wsod.proposals.search import propose, search_side
 
-            yield lambda path: proposal_record(path, ProposalSettings(**stored["proposals"])) | extract(path)
+    search = ProposalSettings(**stored["proposals"])
+
+    def describe(load: Load) -> Record:
+        small = load(search_side(search))
+        return {"boxes": propose(small.image, small.size, search)} | extract(load(settings.size))
+
+    return describe
 
 
-def _tagged_classes(catalogue: Catalogue, tags: Tags, classes: list[str]) -> list[list[int] | None]:
+def _tagged_classes(catalogue: Catalogue, tags: Tags, classes: list[str]) -> list[Classes]:
     labels = tags.labels_for(classes)
     rows = match_names(catalogue.images, tags.paths, tags.source)
     if missing := [image for image, row in zip(catalogue.images, rows, strict=True) if row is None]:

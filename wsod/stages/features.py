@@ -9,7 +9,7 @@ import numpy as np
 
 from wsod.artifacts.files import Header
 from wsod.artifacts.records import Record, read_records
-from wsod.datasets.images import load_picture
+from wsod.datasets.images import Picture, load_picture
 from wsod.datasets.model import Dataset
 from wsod.errors import UserError
 from wsod.settings import DEFAULT_DEVICE, FeatureSettings
@@ -43,30 +43,34 @@ def make_features(
 
     @contextmanager
     def worker(n_images: int) -> Iterator[Compute]:
-        with extractor(settings, device, n_images) as extract:
-            yield lambda row: boxes[rows[row]] | extract(catalogue.root / catalogue.images[row])
+        from wsod.tensors import one_image_a_core
+
+        extract = extractor(settings, device)
+        with one_image_a_core(n_images):
+            yield (
+                lambda row: (
+                    boxes[rows[row]] | extract(load_picture(catalogue.root / catalogue.images[row], settings.size))
+                )
+            )
 
     return run_stage(output, Header("features", stored, {"proposals": boxes.header.digest}), catalogue, worker, job)
 
 
-@contextmanager
-def extractor(settings: FeatureSettings, device: str, n_images: int) -> Iterator[Callable[[Path], Record]]:
-    """Load the backbone, and yield the function from a picture's path to its features."""
+def extractor(settings: FeatureSettings, device: str) -> Callable[[Picture], Record]:
+    """Load the backbone, and return the function from a picture to its features."""
     from wsod.features.backbone import Backbone
-    from wsod.tensors import one_image_a_core, pick_device
+    from wsod.tensors import pick_device
 
     backbone = Backbone(settings.backbone, settings.size, pick_device(device))
 
-    def extract(path: Path) -> Record:
-        picture = load_picture(path, settings.size)
+    def extract(picture: Picture) -> Record:
         maps = backbone(picture.image, picture.size, settings.flip)
         rows, columns, n_features = maps[0].shape
         record = {"sizes": np.array(picture.size, np.int64), "grids": np.array([columns, rows], np.int64)}
         for name, cells in zip(("cells", "mirror_cells"), maps, strict=False):
             if not np.isfinite(cells).all():
-                raise UserError(f"{settings.backbone} gave non-finite features for {path}.\nTry another backbone.")
+                raise UserError(f"{settings.backbone} gave non-finite features.\nTry another backbone.")
             record[name] = cells.reshape(-1, n_features)
         return record
 
-    with one_image_a_core(n_images):
-        yield extract
+    return extract

@@ -99,3 +99,18 @@ def check_features(model: StoredModel, features: Records) -> None:
             f"than {features.path} holds ({given['backbone']} at {given['size']} px).\n"
             f"Run `wsod features` with the model's weights: --backbone {trained['backbone']} --size {trained['size']}."
         )
+
+
+def check_class_maps(model: StoredModel) -> None:
+    """`masks` and `refine` start from the class maps."""
+    if "cells" not in model.groups:
+        check_feature_maps(model, "Refinement")
+        raise UserError(f"{model.path} has no class maps.\nTrain it again without --no-class-maps.")
+
+
+def check_feature_maps(model: StoredModel, work: str) -> None:
+    if model.header.settings["features"]["pooling"] != "map":
+        raise UserError(
+            f"{work} needs feature maps, but {model.path} was trained on a vector for each box.\n"
+            "Train on features made with --pooling map."
+        )

@@ -1,0 +1,111 @@
+"""Go over records again and again, while the process's resident memory stays under a cap."""
+
+import os
+import resource
+import sys
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wsod.artifacts.files import read_header
+from wsod.artifacts.records import RAGGED, Records
+from wsod.errors import UserError
+from wsod.parallel import core_count, memory_limit
+from wsod.progress import log
+
+Image = Mapping[str, np.ndarray]
+
+DEFAULT_SHARE = 0.8
+"""Of `memory_limit()`, when no cap is given."""
+WORKING_BYTES = 2**28
+"""Left for compiled code, the solver and the allocator's slack."""
+RECORDS_A_CORE = 4
+"""Also left: room for this many of the largest record, for each core."""
+
+
+def stream(
+    records: Records,
+    rows: Sequence[int],
+    memory: int | None = None,
+    fields: Collection[str] | None = None,
+    reserve: int = 0,
+) -> list[Image]:
+    """The records of `rows`, or just their `fields`, as mappings that are cheap to hold.
+
+    As many as fit under `memory` bytes stay mapped. The others read a field from the file each time it is
+    asked for, so keep the mappings and not their arrays. Call this after the heavy imports, which count too,
+    and give as `reserve` the bytes that the caller is yet to allocate.
+    """
+    names = [name for name in records.arrays if name not in RAGGED.values() and (fields is None or name in fields)]
+    mapped = [name for name in names if name in RAGGED and isinstance(records.arrays[name].base, np.memmap)]
+    sizes = np.zeros(len(rows), np.int64)
+    for name in mapped:
+        sizes += np.diff(records.arrays[RAGGED[name]])[rows] * records.arrays[name].strides[0]
+    needed = resident_bytes() + WORKING_BYTES + reserve + RECORDS_A_CORE * core_count() * int(sizes.max(initial=0))
+    if memory is not None and memory < needed:
+        raise UserError(
+            f"--memory is {memory / 2**20:.0f}M, but working on {records.path} takes {needed / 2**20:.0f}M "
+            f"with no features held.\nPass --memory {needed / 2**30 + 0.1:.1f}G or more."
+        )
+    room = (memory or int(DEFAULT_SHARE * memory_limit())) - needed
+    # The system maps whole runs of pages, so the rows between two that are held count as well.
+    ends = np.zeros(len(rows), np.int64)
+    for name in mapped:
+        offsets = records.arrays[RAGGED[name]]
+        ends += (offsets[1:][rows] - offsets[min(rows, default=0)]) * records.arrays[name].strides[0]
+    held = ends <= max(room, 0)
+    if not held.all():
+        log.info("%.1f of %.1f GB of features are read anew at each pass.", sizes[~held].sum() / 1e9, sizes.sum() / 1e9)
+    file = _File(records)
+    return [_Record(file, row, names, () if kept else mapped) for row, kept in zip(rows, held, strict=True)]
+
+
+def resident_bytes() -> int:
+    """Where the system does not tell, the most that it has been."""
+    if (status := Path("/proc/self/statm")).exists():
+        return int(status.read_text().split()[1]) * resource.getpagesize()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+class _File:
+    """Stays open, so that a new artifact under the same name is never mixed in."""
+
+    def __init__(self, records: Records) -> None:
+        self.records, self.descriptor = records, os.open(records.path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
+        if read_header(records.path) != records.header:
+            raise UserError(f"{records.path} was replaced while it was being read.\nRun the command again.")
+
+    def read(self, name: str, row: int) -> np.ndarray:
+        whole = self.records.arrays[name]
+        start, stop = self.records.arrays[RAGGED[name]][row : row + 2]
+        array = np.empty((stop - start, *whole.shape[1:]), whole.dtype)
+        place = whole.base.offset + start * whole.strides[0]  # type: ignore[union-attr]
+        if os.preadv(self.descriptor, [array.data], place) != array.nbytes:
+            raise UserError(f"{self.records.path} is damaged or cut short.\nRemove it and make it again.")
+        return array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Record(Mapping[str, np.ndarray]):
+    file: _File
+    row: int
+    names: Sequence[str]
+    streamed: Sequence[str]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.names:
+            raise KeyError(name)
+        return self.file.read(name, self.row) if name in self.streamed else self.file.records.field(name, self.row)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
