@@ -7,6 +7,7 @@ from PIL import Image
 
 from wsod.boxes import as_boxes
 from wsod.datasets import read_dataset
+from wsod.datasets.model import Dataset
 from wsod.datasets.names import match_names
 from wsod.datasets.results import read_results, write_csv
 from wsod.detections import Detections
@@ -136,7 +137,7 @@ def test_names_stay_text_in_a_csv(tmp_path):
     write_csv(Detections(names, names, np.arange(4), np.arange(4), as_boxes([(0, 0, 1, 1)] * 4), np.ones(4)), stream)
     assert "'=1+1,'=1+1," in stream.getvalue()
     (tmp_path / "boxes.csv").write_text(stream.getvalue())
-    read = read_results(tmp_path / "boxes.csv", [])
+    read = read_results(tmp_path / "boxes.csv", Dataset(tmp_path, tmp_path, []))
     assert read.images == read.classes == names
 
 

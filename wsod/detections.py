@@ -1,6 +1,8 @@
 """Scored boxes for a set of pictures, whichever tool made them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +20,7 @@ class Detections:
     class_scores: np.ndarray | None = None
     """(n_images, n_classes): how likely each image is to hold each class, where the tool says."""
 
-    def where(self, kept: np.ndarray) -> "Detections":
+    def where(self, kept: np.ndarray | slice) -> "Detections":
         """Some of the boxes, by mask or index."""
         return replace(
             self,
@@ -27,3 +29,22 @@ class Detections:
             boxes=self.boxes[kept],
             scores=self.scores[kept],
         )
+
+    def by_image(self) -> Iterator["Detections"]:
+        """Each image's boxes in turn. They must be in order of image, as stored ones are."""
+        starts = np.searchsorted(self.box_images, np.arange(len(self.images) + 1)).tolist()
+        return (self.where(slice(start, end)) for start, end in pairwise(starts))
+
+    def renumbered(
+        self, places: np.ndarray, columns: np.ndarray, images: Sequence[str], classes: Sequence[str]
+    ) -> "Detections":
+        """For other lists of images and classes. `places` and `columns` give the new numbers, or −1 to drop."""
+        class_scores = None
+        if self.class_scores is not None:
+            class_scores = np.full((len(images) + 1, len(classes) + 1), -np.inf)
+            class_scores[np.ix_(places, columns)] = self.class_scores
+            class_scores = class_scores[:-1, :-1]
+        box_images, box_classes = places[self.box_images], columns[self.box_classes]
+        moved = Detections([*images], [*classes], box_images, box_classes, self.boxes, self.scores, class_scores)
+        kept = (box_images >= 0) & (box_classes >= 0)
+        return moved if kept.all() else moved.where(kept)

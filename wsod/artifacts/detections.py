@@ -19,14 +19,24 @@ def stored_detections(records: Records) -> Detections:
     )
 
 
-def confident_detections(records: Records, min_score: float | None = None) -> Detections:
+def confident_detections(
+    records: Records, min_score: float | None = None, labels: np.ndarray | None = None
+) -> Detections:
     """The boxes that reach `min_score`, by default the model's threshold.
 
-    Where tags said which classes are there, the default also keeps each one's best box, however unsure.
+    Where tags say which classes are there, the default also keeps each one's best box, however unsure.
+    Tags are those that the file was made with, or `labels` (n_images, n_classes): 1 present, −1 absent, 0 unknown.
     """
     detections, settings = stored_detections(records), records.header.settings
     kept = detections.scores >= (settings["threshold"] if min_score is None else min_score)
-    if settings["labelled"] and min_score is None:
-        # An image's boxes are stored class by class, best first.
-        kept |= np.diff(detections.box_images * len(detections.classes) + detections.box_classes, prepend=-1) != 0
-    return detections.where(kept)
+    tags = np.full(len(kept), settings["labelled"], np.int8)
+    if labels is not None:
+        tags = labels[detections.box_images, detections.box_classes]
+    if min_score is None:
+        kept |= (tags > 0) & argmax_boxes(detections)
+    return detections.where(kept & (tags >= 0))
+
+
+def argmax_boxes(detections: Detections) -> np.ndarray:
+    """Which stored boxes are the best of their image and class. They are stored class by class, best first."""
+    return np.diff(detections.box_images * len(detections.classes) + detections.box_classes, prepend=-1) != 0

@@ -1,13 +1,13 @@
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from wsod.cli import options
 from wsod.errors import UserError
-from wsod.settings import DetectSettings
+from wsod.settings.linear import DetectSettings, Search
 
 
 @click.command("detect")
@@ -18,6 +18,12 @@ from wsod.settings import DetectSettings
     "--top", default=DetectSettings.top, help="The most boxes for each picture and class; 1 keeps the argmax."
 )
 @click.option("--nms", default=DetectSettings.nms, help="The highest IoU between two boxes of a class.")
+@click.option(
+    "--search",
+    type=click.Choice(get_args(Search)),
+    default=DetectSettings.search,
+    help="What a linear model scores: its proposals, or every window of the grid.",
+)
 @click.option("--labels", type=options.PATH, metavar="DATA", help="Keep only the classes each picture is tagged with.")
 @click.option("--draw", "drawn", type=options.PATH, metavar="DIR", help="Write the pictures with their boxes here.")
 @click.option(

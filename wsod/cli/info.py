@@ -13,20 +13,20 @@ from wsod.errors import UserError
 )
 @options.images
 def command(path: Path, truth: Path | None, images: Path | None) -> None:
-    """Show what a data set or an artifact holds.
+    """Show what a data set or an artifact holds, and what is wrong with the data.
 
     \b
     wsod info photos/
     wsod info proposals.h5 --truth VOC2007/ImageSets/Main/val.txt
     """
     from wsod.artifacts.files import is_hdf5, parts_folder
-    from wsod.datasets import read_dataset
+    from wsod.datasets import read_dataset, read_quietly
     from wsod.stages.info import describe_artifact, describe_dataset
 
     if is_hdf5(path) or parts_folder(path).is_dir():
         click.echo(describe_artifact(path, read_dataset(truth, images) if truth else None))
         return
-    dataset = read_dataset(path, images)
+    dataset = read_quietly(path, images)
     if truth:
         raise UserError(f"{path} is data, with no proposals to score.\nLeave out --truth, or pass proposals.h5.")
     click.echo(describe_dataset(dataset))

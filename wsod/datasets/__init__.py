@@ -4,31 +4,55 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from wsod.datasets.coco import read_coco
 from wsod.datasets.folders import is_picture, read_folder
 from wsod.datasets.model import Dataset, Entry
 from wsod.datasets.names import stem
 from wsod.datasets.table import read_table
 from wsod.datasets.voc import read_voc, voc_root
+from wsod.datasets.yolo import read_yolo, yaml_and_split
 from wsod.errors import UserError
+from wsod.progress import log
 
-FORMS = "a VOC split file (ImageSets/Main/*.txt), a table of tags (.csv, .tsv) or a folder of pictures"
+FORMS = (
+    "a folder of pictures, a table (.csv, .tsv), a COCO .json, a YOLO data.yaml "
+    "or a VOC split file (ImageSets/Main/*.txt)"
+)
 
 
-def read_dataset(path: Path, images: Path | None = None) -> Dataset:
+def read_dataset(path: Path | str, images: Path | str | None = None) -> Dataset:
     """Read DATA in any form. `images` says where the pictures are, if not in the format's usual place."""
-    if not path.exists():
+    dataset = read_quietly(Path(path), None if images is None else Path(images))
+    for note in dataset.notes:
+        log.info("%s", note)
+    for problem in dataset.problems:
+        log.warning("%s", problem)
+    return dataset
+
+
+def read_quietly(path: Path, images: Path | None) -> Dataset:
+    """Like `read_dataset`, but the caller shows the notes and problems."""
+    yolo = yaml_and_split(path)
+    if not (yolo[0] if yolo else path).exists():
         raise UserError(f"{path} does not exist.\nPass {FORMS}.")
     if images is not None and not images.is_dir():
         raise UserError(f"{images} is not a folder.\nPass the folder of the pictures to --images.")
     if (path / "Annotations").is_dir() and (path / "JPEGImages").is_dir():
         raise UserError(f"{path} is a VOC folder.\nPass one of the split files in {path / 'ImageSets/Main'}.")
+    if (path / "data.yaml").is_file():
+        raise UserError(f"{path} is a YOLO folder.\nPass {path / 'data.yaml'}.")
+    suffix = path.suffix.lower()
     if path.is_dir():
         dataset = read_folder(path)
+    elif yolo:
+        dataset = read_yolo(path, *yolo, images)
     elif is_picture(path):
         dataset = from_pictures([path])
-    elif path.suffix.lower() == ".txt" and (base := voc_root(path)):
+    elif suffix == ".json":
+        dataset = read_coco(path, images)
+    elif suffix == ".txt" and (base := voc_root(path)):
         dataset = read_voc(path, base, images)
-    elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    elif suffix in (".csv", ".tsv", ".txt"):
         dataset = read_table(path, images)
     else:
         raise UserError(f"{path} is not a form of data that wsod reads.\nPass {FORMS}.")

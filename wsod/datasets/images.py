@@ -14,6 +14,7 @@ from wsod.errors import UnreadableImage
 
 SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm".split())  # noqa: SIM905
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+FAULTS = OSError, ValueError, SyntaxError, Image.DecompressionBombError
 
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,17 +45,38 @@ def load_picture(path: Path, long_side: int) -> Picture:
         with Image.open(path, formats=FORMATS) as image:
             stored = image.size
             image.draft(None, tuple(math.ceil(side * long_side / max(stored)) for side in stored))  # type: ignore[arg-type]
-            drafted = image.size
-            image.load()
-            # Loading a TIFF turns it upright and drops its orientation tag.
-            width, height = stored if image.size == drafted else image.size
-            turn = _orientation(image)
-            rgb = _to_rgb(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            return as_picture(image, stored)
+    except FAULTS as error:
         raise _unreadable(path, error) from error
+
+
+def as_picture(image: Image.Image, stored: tuple[int, int] | None = None) -> Picture:
+    """`stored` is the size in the file, if `image` is a reduced draft."""
+    drafted = image.size
+    image.load()
+    # Loading a TIFF turns it upright and drops its orientation tag.
+    width, height = stored if stored and image.size == drafted else image.size
+    turn, rgb = _orientation(image), _to_rgb(image)
     if turn in UPRIGHT:
         return Picture(rgb.transpose(UPRIGHT[turn]), (height, width) if turn >= 5 else (width, height))
     return Picture(rgb, (width, height))
+
+
+def picture_size(path: Path) -> tuple[int, int] | None:
+    """The upright width and height, from the file's header where that is enough. None if it cannot be read."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            width, height = image.size  # a TIFF gives them upright
+            return (height, width) if image.format != "TIFF" and 5 <= _orientation(image) <= 8 else (width, height)
+    except FAULTS:
+        return None
+
+
+def is_plain(path: Path, form: str) -> bool:
+    """Whether the file has this format, and any decoder shows it as `load_picture` does."""
+    with Image.open(path, formats=FORMATS) as image:
+        plain = image.mode in ("RGB", "L") and not image.has_transparency_data
+        return plain and image.format == form and _orientation(image) not in UPRIGHT
 
 
 def content_digest(path: Path) -> str:

@@ -4,17 +4,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from wsod.boxes import as_boxes
-from wsod.errors import UserError
+from wsod.errors import UserError, some_of
+
+Box = tuple[float, float, float, float]
+CocoId = int | str
 
 NO_CLASS = ("negative", "negatives", "background")
 """A folder or tag with one of these names marks pictures that hold none of the classes."""
 
 
+@lru_cache(maxsize=2**16)
 def class_key(name: str) -> str:
     """Names that differ only in case, spacing or Unicode form are one class."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
@@ -23,8 +28,13 @@ def class_key(name: str) -> str:
 @dataclass(frozen=True)
 class Instance:
     name: str
-    box: tuple[float, float, float, float]
+    box: Box
     difficult: bool = False
+    """Neither a hit nor a miss in scoring."""
+    crowd: bool = False
+    """A difficult box around many objects."""
+    area: float | None = None
+    """Of its outline, where the format gives one. COCO AP sorts objects into sizes by it."""
 
 
 @dataclass
@@ -45,6 +55,8 @@ class Objects:
     boxes: np.ndarray
     classes: np.ndarray
     difficult: np.ndarray
+    crowd: np.ndarray | None = None
+    """(n,) which of the difficult boxes are crowds. None stands for none of them."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,12 @@ class Dataset:
     entries: list[Entry]
     declared_classes: list[str] = field(default_factory=list)
     """Classes that the format names even if no picture has them."""
+    category_ids: dict[str, CocoId] = field(default_factory=dict)
+    """COCO's own id of each class name. Empty for the other formats."""
+    notes: list[str] = field(default_factory=list)
+    """What was understood in a way that the user should know of."""
+    problems: list[str] = field(default_factory=list)
+    """What was passed over."""
 
     @property
     def paths(self) -> list[str]:
@@ -108,9 +126,22 @@ class Dataset:
                 as_boxes([instance.box for instance in entry.instances]),
                 np.array([column.get(class_key(instance.name), -1) for instance in entry.instances], np.int64),
                 np.array([instance.difficult for instance in entry.instances], bool),
+                np.array([instance.crowd for instance in entry.instances], bool),
             )
             for entry in self.entries
         ]
+
+
+def negatives_note(source: Path, entries: Sequence[Entry]) -> list[str]:
+    count = sum(entry.tags == [] and not entry.instances for entry in entries)
+    return [f"{source}: {count} pictures are negatives, with none of the classes."] if count else []
+
+
+def unused_classes(source: Path, names: Sequence[str], entries: Sequence[Entry]) -> list[str]:
+    """The problem, if a format's list of classes has some with no object, as a subset's or Roboflow's list does."""
+    used = {name for entry in entries for name in entry.tags or ()}
+    unused = [name for name in names if name not in used]
+    return [f"{source} has no object of these classes, so they are left out: {some_of(unused)}."] if unused else []
 
 
 def _distinct_classes(names: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
-"""Match the picture names of one source with those of another."""
+"""Match the picture names of one source with those of another, and keep names as text."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,12 +12,22 @@ from wsod.errors import UserError, some_of
 
 def stem(name: str) -> str:
     """The file name without folders or a picture suffix. `a.1` keeps its `.1`."""
-    return _bare(name).rpartition("/")[2]
+    return bare(name).rpartition("/")[2]
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
     start, dot, suffix = name.rpartition(".")
     return start if (dot + suffix).lower() in SUFFIXES else name
+
+
+def as_file_name(name: str) -> str:
+    """Percent-encode what a file name cannot hold on some system."""
+    return re.sub(r'[\x00-\x1f<>:"/\\|?*%]', lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def as_xml_text(name: str) -> str:
+    """Replace the characters that XML has no way to hold."""
+    return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", name)
 
 
 def _tidy(name: str) -> str:
@@ -50,5 +61,5 @@ def match_names(wanted: Sequence[str], available: Sequence[str], where: Path) ->
 
 
 def _same_tail(a: str, b: str) -> bool:
-    a, b = "/" + _bare(a).lstrip("/"), "/" + _bare(b).lstrip("/")
+    a, b = "/" + bare(a).lstrip("/"), "/" + bare(b).lstrip("/")
     return a.endswith(b) or b.endswith(a)

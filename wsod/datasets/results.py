@@ -1,22 +1,22 @@
-"""Detections outside HDF5: wsod's CSV, and other tools' VOC result files."""
+"""Detections outside HDF5: wsod's CSV, COCO results and VOC result files."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
+from urllib.parse import unquote
 
 import numpy as np
 
 from wsod.boxes import as_boxes
-from wsod.datasets.model import class_key
-from wsod.datasets.text import column_key, number, read_rows, read_text
+from wsod.datasets.coco import corners, id_from_text, id_key, objects_in, referred, text_field
+from wsod.datasets.model import Dataset, class_key
+from wsod.datasets.text import column_key, guard_formula, number, read_json, read_rows, read_text, unguard_formula
 from wsod.detections import Detections
 from wsod.errors import UserError, some_of
 
 CSV_HEADER = ["image", "class", "score", "x0", "y0", "x1", "y1"]
-FORMULA = r"'*[=+\-@\t\r]"
-"""Text that starts like this gets one more leading quote in a CSV, so a spreadsheet does not run it."""
 
 Row = tuple[str, str, list[float]]
 
@@ -26,21 +26,22 @@ def write_csv(detections: Detections, stream: TextIO) -> None:
     writer.writerow(CSV_HEADER)
     columns = detections.box_images, detections.box_classes, detections.scores.tolist(), detections.boxes
     for image, column, score, box in zip(*columns, strict=True):
-        names = (
-            re.sub(f"^(?={FORMULA})", "'", name) for name in (detections.images[image], detections.classes[column])
-        )
-        writer.writerow([*names, f"{score:.8g}", *(f"{side:.1f}" for side in box)])
+        names = guard_formula(detections.images[image]), guard_formula(detections.classes[column])
+        writer.writerow([*names, f"{score:.8g}", *(f"{side:.2f}" for side in box)])
 
 
-def read_results(path: Path, classes: Sequence[str]) -> Detections:
-    """Read a CSV, a VOC result file or a folder of those. `classes` are the names to look for in file names."""
+def read_results(path: Path, truth: Dataset) -> Detections:
+    """Read a CSV, COCO results, a VOC result file or a folder of those. `truth` explains ids and file names."""
     if path.is_dir() or path.suffix.lower() == ".txt":
-        rows = list(_voc_rows(path, classes))
+        rows = list(_voc_rows(path, truth.tags().classes))
     elif path.suffix.lower() in (".csv", ".tsv"):
         rows = list(_csv_rows(path))
+    elif path.suffix.lower() == ".json":
+        rows = list(_coco_rows(path, truth))
     else:
         raise UserError(
-            f"{path} holds no detections that wsod reads.\nPass detections.h5, a CSV or a folder of VOC result files."
+            f"{path} holds no detections that wsod reads.\n"
+            "Pass detections.h5, a CSV, COCO results or a folder of VOC result files."
         )
     images = {name: index for index, name in enumerate(dict.fromkeys(row[0] for row in rows))}
     names = {name: index for index, name in enumerate(dict.fromkeys(row[1] for row in rows))}
@@ -59,10 +60,36 @@ def _csv_rows(path: Path) -> Iterator[Row]:
     table = read_rows(path, lambda keys: set(CSV_HEADER) <= set(keys), "the columns " + ",".join(CSV_HEADER))
     columns = [[*map(column_key, table.header)].index(name) for name in CSV_HEADER]
     for line, row in table.rows:
-        image, name = (re.sub(f"^'(?={FORMULA})", "", row[column]) for column in columns[:2])
+        image, name = (unguard_formula(row[column]) for column in columns[:2])
         if not image or not name:
             raise UserError(f"{path}, line {line}: the image or the class is empty.\nFill it in, or remove the row.")
-        yield image, name, _scored_box([row[column] for column in columns[2:]], 0, f"{path}, line {line}")
+        where = f"{path}, line {line}"
+        yield image, name, _scored_box([table.number(row[column], where) for column in columns[2:]], 0, where)
+
+
+def _coco_rows(path: Path, truth: Dataset) -> Iterator[Row]:
+    """A list of results, or a whole data set whose annotations have scores. Names count before ids."""
+    results = read_json(path)
+    images = {id_key(id_from_text(entry.source_id)): entry.path for entry in truth.entries}
+    classes = {id_key(key): name for name, key in truth.category_ids.items()}
+    if isinstance(results, dict) and {"images", "categories", "annotations"} <= results.keys():
+        images, classes = (
+            {id_key(item.get("id")): text_field(item, name, str(path)) for item in objects_in(results[key], str(path))}
+            for key, name in (("images", "file_name"), ("categories", "name"))
+        )
+        results = results["annotations"]
+    for index, result in enumerate(objects_in(results, str(path)), 1):
+        where = f"{path}, result {index}"
+        if "file_name" in result and "category_name" in result:
+            image, name = text_field(result, "file_name", where), text_field(result, "category_name", where)
+        elif not classes:
+            raise UserError(f"{path} gives classes by id, and {truth.source} has no ids.\nPass the COCO JSON as truth.")
+        else:
+            where += f" (against {truth.source})"
+            image, name = referred(result, "image_id", images, where), referred(result, "category_id", classes, where)
+        if "score" not in result:
+            raise UserError(f'{where} has no "score".\nPass detections, and give the true boxes to --truth.')
+        yield image, name, [number(result["score"], where), *corners(result.get("bbox"), where)]
 
 
 def _voc_rows(path: Path, classes: Sequence[str]) -> Iterator[Row]:
@@ -70,24 +97,28 @@ def _voc_rows(path: Path, classes: Sequence[str]) -> Iterator[Row]:
     files = sorted(path.glob("[!.]*.txt")) if path.is_dir() else [path]
     by_class: dict[str, Path] = {}
     for file in files:
-        fits = [name for name in classes if ("_" + class_key(file.stem)).endswith("_" + class_key(name))]
-        name = max(fits, key=len, default=file.stem)
+        title = unquote(file.stem)
+        fits = [name for name in classes if ("_" + class_key(title)).endswith("_" + class_key(name))]
+        # After the devkit's prefix comes the whole name: hot_dog is no dog, even if the truth has only dogs.
+        devkit = re.fullmatch(r"comp\d+_det_(?:train|val|trainval|test)_(.+)", title)
+        name = devkit[1] if devkit else max(fits, key=len, default=title)
         if by_class.setdefault(name, file) != file:
             raise UserError(
                 f"{by_class[name]} and {file.name} both hold results for {name}.\nKeep one set in the folder."
             )
-    if not set(by_class) & set(classes):
+    if not {*map(class_key, by_class)} & {*map(class_key, classes)}:
         raise UserError(f"{path} has no result file for {some_of(classes)}.\nName each like comp4_det_test_CLASS.txt.")
     for name, file in by_class.items():
         for line, text in enumerate(read_text(file).splitlines(), 1):
             if cells := text.strip().rsplit(maxsplit=5):
                 if len(cells) < 6:
                     raise UserError(f"{file}, line {line}: {len(cells)} fields.\nWrite `id score xmin ymin xmax ymax`.")
-                yield cells[0], name, _scored_box(cells[1:], 1, f"{file}, line {line}")
+                where = f"{file}, line {line}"
+                yield cells[0], name, _scored_box([number(cell, where) for cell in cells[1:]], 1, where)
 
 
-def _scored_box(cells: Sequence[str], first_pixel: int, where: str) -> list[float]:
-    score, x0, y0, x1, y1 = (number(cell, where) for cell in cells)
+def _scored_box(numbers: Sequence[float], first_pixel: int, where: str) -> list[float]:
+    score, x0, y0, x1, y1 = numbers
     if x1 < x0 - first_pixel or y1 < y0 - first_pixel:
         raise UserError(f"{where}: the box ends before it starts.\nGive its corners, not its width and height.")
     return [score, x0 - first_pixel, y0 - first_pixel, x1, y1]

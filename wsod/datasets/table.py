@@ -1,12 +1,13 @@
-"""A table of tags: an image column with a label column, or with a 0/1 column for each class."""
+"""A table: an image column with a label column and perhaps boxes, or with a 0/1 column for each class."""
 
 import re
 from pathlib import Path
 
-from wsod.datasets.folders import list_pictures
-from wsod.datasets.model import NO_CLASS, Dataset, Entry, class_key
-from wsod.datasets.names import match_names, stem
-from wsod.datasets.text import Table, column_key, read_rows
+from wsod.datasets.box_table import BoxColumns, refuse_fractions, unread_boxes
+from wsod.datasets.folders import locate
+from wsod.datasets.model import NO_CLASS, Dataset, Entry, class_key, negatives_note
+from wsod.datasets.names import stem
+from wsod.datasets.text import Table, column_key, read_rows, unguard_formula
 from wsod.errors import UserError
 
 IMAGE_COLUMNS = [
@@ -23,7 +24,7 @@ IMAGE_COLUMNS = [
     "imageid",
     "id",
 ]
-LABEL_COLUMNS = "label labels tag tags class classes classname category categories".split()  # noqa: SIM905
+LABEL_COLUMNS = "label labels tag tags class classes classname labelname category categories".split()  # noqa: SIM905
 PRESENT = ("1", "1.0", "1.00", "1,0", "true", "yes")
 ABSENT = ("0", "0.0", "0.00", "0,0", "-1", "false", "no", "")
 
@@ -36,27 +37,36 @@ def read_table(path: Path, images: Path | None) -> Dataset:
     )
     keys = [column_key(name) for name in table.header]
     image = next(keys.index(name) for name in IMAGE_COLUMNS if name in keys)
-    if label_columns := [i for i, key in enumerate(keys) if key.rstrip("0123456789") in LABEL_COLUMNS]:
-        classes = []
-        tags = [[tag for i in label_columns for tag in _split(row[i])] for _, row in table.rows]
-    else:
-        columns = [i for i, key in enumerate(keys) if key and key not in IMAGE_COLUMNS]
-        classes = _real_classes([table.header[i] for i in columns])
-        tags = [_ticked(table, columns, row, f"{path}, line {line}") for line, row in table.rows]
+    label_columns = [i for i, key in enumerate(keys) if key.rstrip("0123456789") in LABEL_COLUMNS]
+    class_columns = [] if label_columns else [i for i, key in enumerate(keys) if key and key not in IMAGE_COLUMNS]
+    boxes = BoxColumns.find(table, path, label_columns)
 
     root = images or path.parent
     entries: dict[str, Entry] = {}
-    for found, row_tags in zip(_locate(path, root, table, image), tags, strict=True):
-        entry = entries.setdefault(found, Entry(found, stem(found)))
-        entry.tags = [*(entry.tags or ()), *_real_classes(row_tags)]
-    return Dataset(path, root, list(entries.values()), classes)
+    for found, (line, row) in zip(_locate(path, root, table, image), table.rows, strict=True):
+        where = f"{path}, line {line}"
+        entry = entries.setdefault(found, Entry(found, stem(found), [], [] if boxes else None))
+        tags = [tag for i in label_columns for tag in _split(row[i])] + _ticked(table, class_columns, row, where)
+        if boxes and (instance := boxes.instance(row, where)):
+            entry.stated_size = boxes.size(row)
+            tags = [] if instance.difficult else [instance.name]
+            entry.instances = None if entry.instances is None else [*entry.instances, instance]
+        elif tags := _real_classes(tags):
+            entry.instances = None
+        entry.tags = [*(entry.tags or ()), *tags]
+
+    listed = list(entries.values())
+    refuse_fractions(path, listed)
+    classes = _real_classes([table.header[i] for i in class_columns])
+    problems = [] if boxes else unread_boxes(path, keys)
+    return Dataset(path, root, listed, classes, notes=negatives_note(path, listed), problems=problems)
 
 
 def _split(cell: str) -> list[str]:
     """Several tags in a cell are parted by , ; | or line breaks, or written as a Python or JSON list."""
     if cell.startswith("[") and cell.endswith("]"):
         return [tag.strip("'\"") for tag in _split(cell[1:-1])]
-    return [tag.strip() for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
+    return [unguard_formula(tag.strip()) for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
 
 
 def _real_classes(names: list[str]) -> list[str]:
@@ -74,13 +84,8 @@ def _ticked(table: Table, columns: list[int], row: list[str], where: str) -> lis
 
 
 def _locate(path: Path, root: Path, table: Table, column: int) -> list[str]:
-    """Each row's picture: the path as written, else the one picture below the root that the name fits."""
-    names = [row[column] for _, row in table.rows]
-    found = {name: Path(name).as_posix() for name in names if (root / name).is_file()}
-    if inexact := [name for name in dict.fromkeys(names) if name not in found]:
-        pictures = list_pictures(root)
-        matches = zip(inexact, match_names(inexact, pictures, root), strict=True)
-        found |= {name: pictures[index] for name, index in matches if index is not None}
+    names = [unguard_formula(row[column]) for _, row in table.rows]
+    found = locate(root, names)
     for (line, _), name in zip(table.rows, names, strict=True):
         if name not in found:
             raise UserError(

@@ -1,23 +1,29 @@
-"""Text files, and the delimited tables in them."""
+"""Text files: plain, JSON, YAML and delimited tables."""
 
 import csv
 import io
-import math
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from wsod.errors import UserError
 
 MAX_TEXT_BYTES = 2**30
+MAX_SETTINGS_BYTES = 2**20
 MAX_TITLE_ROWS = 20
+MAX_NUMBER = 1e18
+"""Its square still fits a float32."""
+FORMULA = r"'*[=+\-@\t\r]"
+"""Text that starts like this gets one more leading quote in a CSV, so a spreadsheet does not run it."""
 
 
-def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise UserError(f"{path} is larger than 1 GiB, the limit for a text file.\nSplit it.")
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    if path.stat().st_size > limit:
+        raise UserError(f"{path} is larger than {limit >> 20} MiB, the limit for such a file.\nPass a smaller one.")
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -27,13 +33,51 @@ def read_text(path: Path) -> str:
     return text
 
 
-def number(text: str | None, where: str) -> float:
+def read_json(path: Path) -> Any:
+    return parse(path, read_text(path), "JSON", json.loads, ValueError)
+
+
+def read_yaml(path: Path) -> Any:
+    """Every scalar stays text, so `no` and `007` can be class names."""
+    import yaml
+
+    text = read_text(path, MAX_SETTINGS_BYTES)
+    return parse(path, text, "YAML", lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError)
+
+
+def parse(path: Path, text: str, form: str, parser: Callable[[str], Any], fault: type[Exception]) -> Any:
     try:
-        if math.isfinite(value := float(text or "")):
+        return parser(text)
+    except fault as error:
+        raise UserError(f"{path} is not valid {form}: {' '.join(str(error).split())}.\nMend the file.") from error
+    except RecursionError as error:
+        raise UserError(f"{path} is nested too deeply.\nPass a plain {form} file.") from error
+
+
+def number(given: Any, where: str) -> float:
+    try:
+        if abs(value := float(given)) <= MAX_NUMBER:
             return value
-    except ValueError:
+    except (ValueError, TypeError, OverflowError):
         pass
-    raise UserError(f"{where}: {text or ''!r} is not a number.\nWrite it in digits, with a point for decimals.")
+    raise UserError(f"{where}: {given!r:.40} is not a number.\nWrite it in digits, with a point for decimals.")
+
+
+def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """A picture's size as an annotation gives it. Many give none, or 0×0."""
+    try:
+        size = round(float(width)), round(float(height))
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return size if min(size) > 0 else None
+
+
+def guard_formula(text: str) -> str:
+    return re.sub(f"^(?={FORMULA})", "'", text)
+
+
+def unguard_formula(cell: str) -> str:
+    return re.sub(f"^'(?={FORMULA})", "", cell)
 
 
 def column_key(name: str) -> str:
@@ -45,6 +89,11 @@ class Table:
     header: list[str]
     rows: list[tuple[int, list[str]]]
     """Each row's line number and its cells, stripped, as many as the header has."""
+    delimiter: str
+
+    def number(self, cell: str, where: str) -> float:
+        """Spreadsheets part cells by semicolons where they write decimals with a comma."""
+        return number(cell.replace(",", ".") if self.delimiter == ";" and "." not in cell else cell, where)
 
 
 def read_rows(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
@@ -62,7 +111,7 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -
             header = next((r for r in islice(rows, MAX_TITLE_ROWS) if is_header([*map(column_key, r)])), [])
             if header:
                 body = ((reader.line_num, row) for row in rows if any(row) and row != header)
-                return Table(header, [(line, _fit(row, len(header), path, line)) for line, row in body])
+                return Table(header, [(line, _fit(row, len(header), path, line)) for line, row in body], delimiter)
         except csv.Error as error:
             if header:
                 fault = f"line {reader.line_num} is not valid CSV ({error})"

@@ -1,19 +1,18 @@
 """PASCAL VOC: a split file in ImageSets/Main, beside Annotations and JPEGImages."""
 
+import os
 import re
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from wsod.datasets.folders import list_files, list_pictures
-from wsod.datasets.model import Dataset, Entry, Instance
+from wsod.datasets.model import Box, Dataset, Entry, Instance
 from wsod.datasets.names import match_names, stem
-from wsod.datasets.text import number, read_text
+from wsod.datasets.text import number, read_text, stated_size
 from wsod.errors import UserError, some_of
-from wsod.progress import log
 
 MAX_XML_BYTES = 2**24
+SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def voc_root(split: Path) -> Path | None:
@@ -36,50 +35,65 @@ def read_voc(split: Path, base: Path, images: Path | None) -> Dataset:
             "Mend the list, or say where the pictures are with --images."
         )
     entries = [Entry(pictures[index], stem(pictures[index])) for index in in_pictures if index is not None]
+    annotations = str(base / "Annotations")
     for entry, index in zip(entries, in_files, strict=True):
         if index is not None:
-            _annotate(entry, base / "Annotations" / files[index])
-    if bare := [entry.source_id for entry in entries if entry.tags is None]:
-        log.warning("%s has no annotation for %s, so their tags are unknown.", base, some_of(bare))
-    return Dataset(split, root, entries)
+            _annotate(entry, f"{annotations}/{files[index]}")
+    bare = [entry.source_id for entry in entries if entry.tags is None]
+    problems = [f"{base} has no annotation for {some_of(bare)}, so their tags are unknown."] if bare else []
+    return Dataset(split, root, entries, problems=problems)
 
 
-def _annotate(entry: Entry, path: Path) -> None:
-    if path.stat().st_size > MAX_XML_BYTES:
-        raise UserError(f"{path} is larger than 16 MiB, the limit for an annotation.\nReplace the file.")
+def _parse(path: str) -> Element:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        if os.fstat(file.fileno()).st_size > MAX_XML_BYTES:
+            raise UserError(f"{path} is larger than 16 MiB, the limit for an annotation.\nReplace the file.")
+        content = file.read()
+    # Without its NUL bytes UTF-16 spells markup as every other encoding that the parser takes.
+    markup = content.replace(b"\0", b"")
+    if b"<!ENTITY" in markup:
+        raise UserError(f"{path} defines XML entities, which are not read.\nWrite their text in place.")
     try:
-        annotation = ElementTree.fromstring(path.read_bytes().lstrip())
-    except (ParseError, DefusedXmlException, LookupError, ValueError) as error:
-        raise UserError(f"{path} is not plain, well-formed XML: {error}.\nMend the file.") from error
-    if annotation.tag.rpartition("}")[2] != "annotation":
+        annotation = fromstring(content.lstrip())
+    except (ParseError, LookupError, ValueError) as error:
+        raise UserError(f"{path} is not well-formed XML: {error}.\nMend the file.") from error
+    if b"xmlns" in markup:
+        for element in annotation.iter():
+            element.tag = element.tag.rpartition("}")[2]
+    if annotation.tag != "annotation":
         raise UserError(f"{path} is no VOC annotation: its root is <{annotation.tag}>.\nReplace the file.")
-    objects = [
-        (element, _text(element, "name"), _difficult(element, path)) for element in annotation.findall("{*}object")
-    ]
-    if not all(name for _, name, _ in objects):
-        raise UserError(f"{path} has an <object> without a <name>.\nName its class.")
-    entry.tags = [name for _, name, difficult in objects if not difficult]
-    if all(element.find("{*}bndbox") is not None for element, _, _ in objects):
-        entry.instances = [Instance(name, _box(element, path), difficult) for element, name, difficult in objects]
-    width, height = (_text(annotation, "size/{*}" + side) for side in ("width", "height"))
-    if width.isdecimal() and height.isdecimal():
-        entry.stated_size = int(width), int(height)
+    return annotation
+
+
+def _annotate(entry: Entry, path: str) -> None:
+    annotation = _parse(path)
+    entry.tags, entry.instances = [], []
+    for element in annotation.findall("object"):
+        name, difficult, box = _text(element, "name"), _difficult(element, path), element.find("bndbox")
+        if not name:
+            raise UserError(f"{path} has an <object> without a <name>.\nName its class.")
+        if not difficult:
+            entry.tags.append(name)
+        if box is None:
+            entry.instances = None
+        elif entry.instances is not None:
+            entry.instances.append(Instance(name, _box(box, path), difficult))
+    if (size := annotation.find("size")) is not None:
+        entry.stated_size = stated_size(_text(size, "width"), _text(size, "height"))
 
 
 def _text(element: Element, child: str) -> str:
-    return (element.findtext("{*}" + child) or "").strip()
+    return element.findtext(child, "").strip()
 
 
-def _difficult(element: Element, path: Path) -> bool:
+def _difficult(element: Element, path: str) -> bool:
     word = _text(element, "difficult").lower()
-    if word in ("", "false", "unspecified", "true"):
+    if word in ("", "0", "false", "unspecified", "true"):
         return word == "true"
     return number(word, f"{path}, <difficult>") != 0
 
 
-def _box(element: Element, path: Path) -> tuple[float, float, float, float]:
-    x0, y0, x1, y1 = (
-        number(_text(element, "bndbox/{*}" + side), f"{path}, <{side}>") for side in ("xmin", "ymin", "xmax", "ymax")
-    )
+def _box(box: Element, path: str) -> Box:
+    x0, y0, x1, y1 = [number(box.findtext(side, ""), f"{path}, <{side}>") for side in SIDES]
     # VOC counts pixels from 1, and includes both ends.
     return max(min(x0, x1) - 1, 0), max(min(y0, y1) - 1, 0), max(x0, x1), max(y0, y1)

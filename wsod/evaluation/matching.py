@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsod.boxes import iou
+from wsod.boxes import area, intersection, iou
 from wsod.datasets.model import Objects
 
 HIT_IOU = 0.5
@@ -13,12 +13,13 @@ HIT_IOU = 0.5
 
 @dataclass(frozen=True)
 class Truth:
-    """Every true box of a data set, in order of image: images, classes and difficult (n,), boxes (n, 4)."""
+    """Every true box of a data set, in order of image: images, classes, difficult, crowd (n,); boxes (n, 4)."""
 
     images: np.ndarray
     boxes: np.ndarray
     classes: np.ndarray
     difficult: np.ndarray
+    crowd: np.ndarray
 
     @classmethod
     def of(cls, objects: Sequence[Objects]) -> "Truth":
@@ -27,10 +28,13 @@ class Truth:
             np.concatenate([found.boxes for found in objects]).astype(np.float64),
             np.concatenate([found.classes for found in objects]),
             np.concatenate([found.difficult for found in objects]),
+            np.concatenate(
+                [np.zeros_like(found.difficult) if found.crowd is None else found.crowd for found in objects]
+            ),
         )
 
     def where(self, kept: np.ndarray) -> "Truth":
-        return Truth(self.images[kept], self.boxes[kept], self.classes[kept], self.difficult[kept])
+        return Truth(self.images[kept], self.boxes[kept], self.classes[kept], self.difficult[kept], self.crowd[kept])
 
 
 def pairs_in_same_image(images: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +54,13 @@ def best_matches(images: np.ndarray, boxes: np.ndarray, truth: Truth) -> tuple[n
     highest, matched = np.zeros(len(boxes)), np.full(len(boxes), -1)
     highest[box[best]], matched[box[best]] = overlaps[best], true[best]
     return highest, matched
+
+
+def in_crowd(images: np.ndarray, boxes: np.ndarray, crowds: Truth) -> np.ndarray:
+    """Which boxes lie at least half inside a crowd. Unless they hit an object, they do not count, as in COCO."""
+    box, true = pairs_in_same_image(images, crowds)
+    inside = intersection(boxes[box], crowds.boxes[true]) >= HIT_IOU * np.maximum(area(boxes[box]), 1e-9)
+    return np.bincount(box, inside, len(boxes)) > 0
 
 
 def judge(overlaps: np.ndarray, matched: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,9 @@ import numpy as np
 from wsod.boxes import pairwise_iou
 from wsod.datasets.model import Objects
 from wsod.detections import Detections
-from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, judge
+from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, in_crowd, judge
 from wsod.evaluation.misses import KINDS, kinds_of, shares
-from wsod.evaluation.precision import average_precision, classification_ap
+from wsod.evaluation.precision import average_precision, classification_ap, precision_curve
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Scores:
     """The kinds of the best box in each image that holds the class."""
     ranked_boxes: dict[str, float] = field(default_factory=dict)
     """The kinds of the class's best boxes over all images, as many as there are objects."""
+    curve: list[float] = field(default_factory=list, repr=False)
+    """The best precision at each recall of 0, 0.01, ..., 1."""
 
 
 def score_classes(detections: Detections, labels: np.ndarray, objects: Sequence[Objects | None]) -> list[Scores]:
@@ -49,12 +51,15 @@ def score_classes(detections: Detections, labels: np.ndarray, objects: Sequence[
 
 
 def _score_boxes(ranked: Detections, truth: Truth, column: int, classification: float | None) -> Scores:
-    own, others = truth.where(truth.classes == column), truth.where(truth.classes != column)
+    of_class = truth.classes == column
+    own, crowds, others = (truth.where(kept) for kept in (of_class & ~truth.crowd, of_class & truth.crowd, ~of_class))
     n_objects = int((~own.difficult).sum())
     if not n_objects:
         return Scores(classification_map=classification)
     overlaps, matched = best_matches(ranked.box_images, ranked.boxes, own)
     hits, counted = judge(overlaps, matched, own)
+    if len(crowds.boxes):
+        counted &= hits | ~in_crowd(ranked.box_images, ranked.boxes, crowds)
     eleven_points, all_points = average_precision(hits[counted], n_objects)
 
     positives = np.unique(own.images[~own.difficult])
@@ -68,7 +73,9 @@ def _score_boxes(ranked: Detections, truth: Truth, column: int, classification: 
         float(1 - overlaps[argmax].sum() / len(positives)),
         classification,
         n_objects,
-        *(shares(kinds_of(ranked.box_images[some], ranked.boxes[some], own, others)) for some in (argmax, best)),
+        shares(kinds_of(ranked.box_images[argmax], ranked.boxes[argmax], own, others)),
+        shares(kinds_of(ranked.box_images[best], ranked.boxes[best], own, others)),
+        precision_curve(hits[counted], n_objects, 100).tolist(),
     )
 
 

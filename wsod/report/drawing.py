@@ -29,6 +29,11 @@ def drawn_path(folder: Path, image: str) -> Path:
     return folder.joinpath(*parts[:-1], parts[-1] if image.endswith(".jpg") else parts[-1] + ".jpg")
 
 
+def colour_of(column: int) -> str:
+    """A light colour for each class. Golden-ratio steps keep the hues of any number of classes apart."""
+    return "#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(column * 0.618 % 1, 0.5, 1)).hex()
+
+
 def draw_boxes(path: Path, detections: Detections) -> Image.Image:
     """The picture at `path` with all of these boxes, the best on top."""
     picture = load_picture(path, SIDES[1])
@@ -39,8 +44,7 @@ def draw_boxes(path: Path, detections: Detections) -> Image.Image:
     boxes = rescale(detections.boxes, picture.size, image.size).tolist()
     for index in detections.scores.argsort():
         column = detections.box_classes[index]
-        # Golden-ratio steps keep the hues of any number of classes apart.
-        colour = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(column * 0.618 % 1, 0.6, 1))
+        colour = colour_of(column)
         label = f"{detections.classes[column]} {detections.scores[index]:.2f}"
         _, _, text_width, text_height = canvas.textbbox((0, 0), label, font)
         x = max(0, min(boxes[index][0], width - text_width - 6))

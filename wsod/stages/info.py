@@ -14,7 +14,7 @@ from wsod.datasets.model import Dataset
 from wsod.errors import UserError, some_of
 from wsod.report.tables import align
 from wsod.stages.evaluate import proposal_overlaps
-from wsod.stages.joins import check_trainable
+from wsod.stages.problems import problems_of
 
 
 def describe_dataset(dataset: Dataset) -> str:
@@ -30,16 +30,13 @@ def describe_dataset(dataset: Dataset) -> str:
         "with none of the classes": sum(entry.tags == [] and not entry.instances for entry in dataset.entries),
         "with true boxes": len(boxed),
     }
-    try:
-        check_trainable(dataset.source, tags.classes, tags.labels)
-    except UserError as error:
-        facts["cannot be trained on"] = " ".join(str(error).splitlines())
     rows = [
         [name, *(str((column == label).sum()) for label in (1, -1, 0)), str(count)]
         for name, column, count in zip(tags.classes, tags.labels.T, n_boxes, strict=True)
     ]
     table = "\n\n" + align([["class", "positive", "negative", "unknown", "boxes"], *rows]) if rows else ""
-    return _lines(facts) + table
+    remarks = [f"note: {note}" for note in dataset.notes] + [f"problem: {fault}" for fault in problems_of(dataset)]
+    return _lines(facts) + table + "\n\n" + "\n".join(remarks or ["No problems were found."])
 
 
 def describe_artifact(path: Path, truth: Dataset | None = None) -> str:
@@ -72,7 +69,8 @@ def _record_facts(records: Records, truth: Dataset | None) -> dict[str, Any]:
     if skipped:
         facts["skipped as unreadable"] = some_of(skipped, 20)
     if records.header.kind == "features":
-        facts["features a cell"] = records.arrays["cells"].shape[1]
+        unit, field = ("box", "vectors") if "vectors" in records.arrays else ("cell", "cells")
+        facts[f"features a {unit}"] = records.arrays[field].shape[1]
     if records.header.kind == "detections":
         facts["confident boxes"] = len(confident_detections(records).boxes)
     if truth is not None:

@@ -1,13 +1,18 @@
 """True boxes, lined up with the pictures of an artifact."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from wsod.artifacts.records import Records
-from wsod.boxes import clip
+from wsod.datasets.images import picture_size
 from wsod.datasets.model import Dataset, Objects
 from wsod.errors import UserError
 from wsod.stages.joins import rows_in
+
+Sizes = Mapping[int, tuple[int, int]]
+"""Upright width and height, by a picture's index in the truth."""
 
 
 def true_objects(truth: Dataset, records: Records, classes: Sequence[str]) -> dict[int, Objects]:
@@ -17,27 +22,46 @@ def true_objects(truth: Dataset, records: Records, classes: Sequence[str]) -> di
     """
     boxed = replace(truth, entries=[entry for entry in truth.entries if entry.instances is not None])
     rows = rows_in(records, boxed.paths, truth.source)
-    objects = fitted_objects(boxed, classes, records, rows)
+    objects = fitted_objects(boxed, classes, sizes_in(records, rows))
     return {row: found for index, row in rows.items() if (found := objects[index]) is not None}
 
 
-def fitted_objects(
-    truth: Dataset, classes: Sequence[str], records: Records, rows: dict[int, int]
-) -> list[Objects | None]:
-    """Like `truth.objects`, but clipped. `rows` maps the truth's pictures to those of `records`.
+def sizes_in(records: Records, rows: Mapping[int, int]) -> Sizes:
+    """`rows` maps the truth's pictures to those of `records`."""
+    sizes = records.arrays["sizes"].tolist()
+    return {index: tuple(sizes[row]) for index, row in rows.items()}
 
-    Boxes that were drawn on a picture turned sideways are refused.
-    """
+
+def sizes_on_disk(truth: Dataset) -> Sizes:
+    """Of the pictures that have boxes. For one that is not there, the size that its annotation states."""
+    sizes = {
+        index: picture_size(truth.root / entry.path) or entry.stated_size
+        for index, entry in enumerate(truth.entries)
+        if entry.instances
+    }
+    return {index: size for index, size in sizes.items() if size}
+
+
+def sideways(truth: Dataset, sizes: Sizes) -> list[int]:
+    """The boxed pictures whose annotations have width and height swapped."""
+    return [
+        index
+        for index, (width, height) in sizes.items()
+        if width != height and truth.entries[index].instances and truth.entries[index].stated_size == (height, width)
+    ]
+
+
+def fitted_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list[Objects | None]:
+    """Like `truth.objects`, but clipped. Boxes that were drawn on a picture turned sideways are refused."""
+    if turned := sideways(truth, sizes):
+        width, height = sizes[turned[0]]
+        raise UserError(
+            f"{truth.source} gives {truth.entries[turned[0]].path} as {height}×{width}, "
+            f"but upright it is {width}×{height}.\n"
+            "Its boxes may ignore the EXIF orientation. Draw them on the upright picture, or mend the size."
+        )
     fitted = truth.objects(classes)
-    for index, row in rows.items():
-        width, height = records.field("sizes", row).tolist()
-        if (found := fitted[index]) is None:
-            continue
-        if len(found.boxes) and width != height and truth.entries[index].stated_size == (height, width):
-            raise UserError(
-                f"{truth.source} gives {truth.entries[index].path} as {height}×{width}, "
-                f"but upright it is {width}×{height}.\n"
-                "Its boxes may ignore the EXIF orientation. Draw them on the upright picture, or mend the size."
-            )
-        fitted[index] = replace(found, boxes=clip(found.boxes, (width, height)))
+    for index, size in sizes.items():
+        if (found := fitted[index]) is not None:
+            np.minimum(np.maximum(found.boxes, 0), size * 2, out=found.boxes)
     return fitted
