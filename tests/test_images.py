@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from wsod.datasets.images import load_picture
+from wsod.datasets.images import load_picture, picture_size
 from wsod.errors import UnreadableImage
 
 RAMP = np.add.outer(np.arange(40) * 4, np.arange(64)).astype(np.uint8)
@@ -20,7 +20,7 @@ def test_pictures_come_out_upright(tmp_path, orientation, suffix):
     Image.fromarray(RAMP).convert("RGB").save(path, exif=exif)
     with Image.open(path) as image:
         assert np.array_equal(pixels(path), ImageOps.exif_transpose(image))
-    assert load_picture(path, 500).size == ((40, 64) if orientation > 4 else (64, 40))
+    assert load_picture(path, 500).size == picture_size(path) == ((40, 64) if orientation > 4 else (64, 40))
 
 
 def test_broken_exif_is_passed_over(tmp_path):
@@ -41,6 +41,11 @@ def test_modes_and_misnamed_files(tmp_path, mode, form):
 def test_deep_pictures_keep_their_greys(tmp_path, white, suffix):
     Image.fromarray((RAMP * (white / 255)).astype(np.uint16)).save(tmp_path / f"a.{suffix}")
     assert np.abs(pixels(tmp_path / f"a.{suffix}") - RAMP[..., None]).max() <= 1
+
+
+def test_a_phone_jpeg_with_a_second_frame_shows_its_first(tmp_path):
+    Image.fromarray(RAMP).save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[Image.new("L", (8, 8))])
+    assert np.abs(pixels(tmp_path / "a.jpg") - RAMP[..., None]).max() <= 3
 
 
 def test_transparency_shows_white(tmp_path):

@@ -1,1 +1,55 @@
-"""Learn to put boxes on objects from image-level tags alone."""
+"""Learn to put boxes on objects from image-level tags alone.
+
+model = wsod.load_model("out/model.h5")
+model.detect("photo.jpg")
+
+Each name is imported when it is first used, so `import wsod` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_HOMES = {
+    "Detection": "api",
+    "Model": "api",
+    "load_model": "api",
+    "UserError": "errors",
+    "read_dataset": "datasets",
+    "make_proposals": "stages.proposals",
+    "make_features": "stages.features",
+    "train": "stages.train",
+    "make_masks": "stages.masks",
+    "refine": "stages.refine",
+    "detect": "stages.detect",
+    "evaluate": "stages.evaluate",
+    "export": "stages.export",
+    "make_report": "stages.report",
+    "run": "stages.run",
+}
+
+if TYPE_CHECKING:
+    from wsod.api import Detection as Detection
+    from wsod.api import Model as Model
+    from wsod.api import load_model as load_model
+    from wsod.datasets import read_dataset as read_dataset
+    from wsod.errors import UserError as UserError
+    from wsod.stages.detect import detect as detect
+    from wsod.stages.evaluate import evaluate as evaluate
+    from wsod.stages.export import export as export
+    from wsod.stages.features import make_features as make_features
+    from wsod.stages.masks import make_masks as make_masks
+    from wsod.stages.proposals import make_proposals as make_proposals
+    from wsod.stages.refine import refine as refine
+    from wsod.stages.report import make_report as make_report
+    from wsod.stages.run import run as run
+    from wsod.stages.train import train as train
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'wsod' has no attribute {name!r}")
+        return getattr(import_module(f"wsod.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from wsod.cli import completion
+from wsod.cli.config import config_option
 from wsod.errors import UserError
 
 
@@ -39,7 +41,8 @@ class ToStderr(logging.Handler):
 def main() -> None:
     """Learn to put boxes on objects from image-level tags alone.
 
-    DATA is a folder of class folders, a table of tags, a VOC split file or a plain folder of pictures.
+    DATA is a folder of class folders, a table of tags or boxes, a COCO JSON, a YOLO data.yaml, a VOC split file
+    or a plain folder of pictures.
 
     \b
     wsod run photos/ -o out/
@@ -53,3 +56,6 @@ def main() -> None:
 for name in "run proposals features train masks refine detect evaluate export report info imports download".split():  # noqa: SIM905
     if find_spec(f"wsod.cli.{name}"):
         main.add_command(import_module(f"wsod.cli.{name}").command)
+for command in main.commands.values():
+    command.params.append(config_option())
+main.add_command(completion.command)

@@ -26,6 +26,8 @@ from wsod.settings.linear import DetectSettings, Search
 )
 @click.option("--labels", type=options.PATH, metavar="DATA", help="Keep only the classes each picture is tagged with.")
 @click.option("--draw", "drawn", type=options.PATH, metavar="DIR", help="Write the pictures with their boxes here.")
+@click.option("--heat-maps", is_flag=True, help="With --draw, also show where the model sees each class it found.")
+@click.option("--font", type=options.PATH, metavar="FILE", help="For labels in a script that no installed font has.")
 @click.option(
     "--min-score", type=click.FloatRange(0, 1), help="Print and draw from this score, not the model's threshold."
 )
@@ -40,6 +42,8 @@ def command(
     output: Path | None,
     labels: Path | None,
     drawn: Path | None,
+    heat_maps: bool,
+    font: Path | None,
     min_score: float | None,
     backbone: str | None,
     device: str,
@@ -52,22 +56,29 @@ def command(
 
     \b
     wsod detect model.h5 photo.jpg
+    wsod detect model.h5 photos/ --draw drawn/ --heat-maps
     wsod detect model.h5 features.h5 -o detections.h5
     """
     from wsod.artifacts.detections import confident_detections
-    from wsod.artifacts.files import is_hdf5, parts_folder
+    from wsod.artifacts.files import is_hdf5, parts_folder, read_header
     from wsod.artifacts.records import read_records
     from wsod.datasets import Dataset, from_pictures, read_dataset
     from wsod.datasets.results import write_csv
     from wsod.report.drawing import claim_folder
+    from wsod.report.fonts import labels_for
     from wsod.stages.detect import detect
-    from wsod.stages.draw import draw
+    from wsod.stages.draw import draw, heat_maps_of, model_with_class_maps
     from wsod.stages.per_image import Job
+    from wsod.stages.pictures import check_pictures, picture_root
 
     if shard and (drawn or not output):
         raise UserError(
             "A shard leaves only parts.\nPass -o with --shard, and leave --draw for the call that assembles."
         )
+    if (heat_maps or font) and not drawn:
+        raise UserError("--heat-maps and --font change what is drawn.\nAdd --draw DIR.")
+    mapped = model_with_class_maps(model) if heat_maps else None
+    names = labels_for(read_header(model, "model").classes, font) if drawn else None
     source: Path | Dataset
     if len(sources) > 1:
         source = from_pictures(sources)
@@ -90,4 +101,9 @@ def command(
     if not output:
         write_csv(confident, sys.stdout)
     if drawn:
-        draw(confident, images if images and isinstance(source, Path) else records.catalogue.root, drawn)
+        features = source if isinstance(source, Path) else None
+        maps = heat_maps_of(mapped, features, device, backbone) if mapped else None
+        root = picture_root(records, images if features else None)
+        if features:
+            check_pictures(records, root)
+        draw(confident, root, drawn, names, maps)

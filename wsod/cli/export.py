@@ -28,7 +28,7 @@ def command(
     images: Path | None,
     **settings: Any,
 ) -> None:
-    """Write boxes for YOLO, COCO and VOC tools, Label Studio or a spreadsheet.
+    """Write boxes as YOLO, COCO, VOC, Label Studio or CSV.
 
     \b
     wsod export out/detections.h5 --format yolo --labels photos/ -o yolo/

@@ -13,7 +13,7 @@ from wsod.errors import UserError
 )
 @options.images
 def command(path: Path, truth: Path | None, images: Path | None) -> None:
-    """Show what a data set or an artifact holds, and what is wrong with the data.
+    """Describe a data set and its problems, or an artifact.
 
     \b
     wsod info photos/

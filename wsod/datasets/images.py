@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
-from wsod.errors import UnreadableImage
+from wsod.errors import UnreadableImage, UserError
 
 SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm".split())  # noqa: SIM905
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -60,6 +60,17 @@ def as_picture(image: Image.Image, stored: tuple[int, int] | None = None) -> Pic
     if turn in UPRIGHT:
         return Picture(rgb.transpose(UPRIGHT[turn]), (height, width) if turn >= 5 else (width, height))
     return Picture(rgb, (width, height))
+
+
+def picture_of_array(array: np.ndarray) -> Picture:
+    """Values other than uint8 are scaled as deep pictures are, so floats may run to 1 or to 255."""
+    values = np.asarray(array)
+    if values.shape[2:] not in ((), (1,), (3,), (4,)) or values.ndim < 2 or not values.size:
+        raise UserError(f"An array of shape {values.shape} is no picture.\nPass (height, width) or (height, width, 3).")
+    if values.dtype.kind not in "buif" or not 0 <= values.min() <= values.max() < np.inf:
+        raise UserError("The array has negative or non-finite values.\nPass pixels that are not normalised.")
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    return as_picture(Image.fromarray(values) if values.dtype == np.uint8 else _to_eight_bits(values))
 
 
 def picture_size(path: Path) -> tuple[int, int] | None:

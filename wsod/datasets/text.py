@@ -1,9 +1,10 @@
-"""Text files: plain, JSON, YAML and delimited tables."""
+"""Text files: plain, JSON, YAML, TOML and delimited tables."""
 
 import csv
 import io
 import json
 import re
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -34,7 +35,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: Path) -> Any:
-    return parse(path, read_text(path), "JSON", json.loads, ValueError)
+    return _parse(path, read_text(path), "JSON", json.loads, ValueError)
 
 
 def read_yaml(path: Path) -> Any:
@@ -42,10 +43,14 @@ def read_yaml(path: Path) -> Any:
     import yaml
 
     text = read_text(path, MAX_SETTINGS_BYTES)
-    return parse(path, text, "YAML", lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError)
+    return _parse(path, text, "YAML", lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError)
 
 
-def parse(path: Path, text: str, form: str, parser: Callable[[str], Any], fault: type[Exception]) -> Any:
+def read_toml(path: Path) -> dict[str, Any]:
+    return _parse(path, read_text(path, MAX_SETTINGS_BYTES), "TOML", tomllib.loads, ValueError)
+
+
+def _parse(path: Path, text: str, form: str, parser: Callable[[str], Any], fault: type[Exception]) -> Any:
     try:
         return parser(text)
     except fault as error:

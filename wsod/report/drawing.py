@@ -1,18 +1,25 @@
-"""Pictures with labelled boxes."""
+"""Pictures with labelled boxes, and heat maps."""
 
 import colorsys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from PIL import Image, ImageDraw, ImageFont
+import numpy as np
+from PIL import Image, ImageDraw
 
 from wsod.boxes import rescale
 from wsod.datasets.folders import DRAWN_MARKER
 from wsod.datasets.images import load_picture
+from wsod.datasets.names import as_file_name
 from wsod.detections import Detections
 from wsod.errors import UserError
+from wsod.report.fonts import Label
 
 SIDES = 480, 1280
 """Pictures are drawn with their long side in this range, so that labels are legible."""
+HEAT = np.array([(0, 0, 40), (70, 10, 120), (190, 40, 80), (250, 140, 20), (255, 255, 150)])
+"""From cold to hot, and lighter at each step."""
 
 
 def claim_folder(folder: Path) -> None:
@@ -29,27 +36,49 @@ def drawn_path(folder: Path, image: str) -> Path:
     return folder.joinpath(*parts[:-1], parts[-1] if image.endswith(".jpg") else parts[-1] + ".jpg")
 
 
+def heat_path(drawing: Path, name: str) -> Path:
+    """Beside the drawing, with a suffix that no drawing has."""
+    return drawing.with_name(f"{drawing.stem}.{as_file_name(name)}.heat.jpeg")
+
+
 def colour_of(column: int) -> str:
     """A light colour for each class. Golden-ratio steps keep the hues of any number of classes apart."""
     return "#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(column * 0.618 % 1, 0.5, 1)).hex()
 
 
-def draw_boxes(path: Path, detections: Detections) -> Image.Image:
-    """The picture at `path` with all of these boxes, the best on top."""
-    picture = load_picture(path, SIDES[1])
-    long_side = min(max(max(picture.size), SIDES[0]), SIDES[1])
-    width, height = (max(1, round(side * long_side / max(picture.size))) for side in picture.size)
-    image = picture.image.resize((width, height), Image.Resampling.BICUBIC)
-    canvas, font = ImageDraw.Draw(image), ImageFont.load_default(max(13, long_side // 50))
-    boxes = rescale(detections.boxes, picture.size, image.size).tolist()
-    for index in detections.scores.argsort():
-        column = detections.box_classes[index]
-        colour = colour_of(column)
-        label = f"{detections.classes[column]} {detections.scores[index]:.2f}"
-        _, _, text_width, text_height = canvas.textbbox((0, 0), label, font)
-        x = max(0, min(boxes[index][0], width - text_width - 6))
-        y = max(0, boxes[index][1] - text_height - 3)
-        canvas.rectangle(boxes[index], outline=colour, width=max(2, long_side // 300))
-        canvas.rectangle((x, y, x + text_width + 6, y + text_height + 3), colour)
-        canvas.text((x + 3, y), label, "black", font)
-    return image
+@dataclass(frozen=True)
+class Canvas:
+    image: Image.Image
+    size: tuple[int, int]
+    """Of the original, which the boxes refer to."""
+
+    @classmethod
+    def of(cls, path: Path) -> "Canvas":
+        picture = load_picture(path, SIDES[1])
+        long_side = min(max(max(picture.size), SIDES[0]), SIDES[1])
+        width, height = (max(1, round(side * long_side / max(picture.size))) for side in picture.size)
+        return cls(picture.image.resize((width, height), Image.Resampling.BICUBIC), picture.size)
+
+    def heated(self, heat: np.ndarray) -> "Canvas":
+        """The picture in grey, under a map (rows, columns) that runs from 0 to 1."""
+        levels = Image.fromarray((np.clip(heat, 0, 1) * 255).astype(np.uint8))
+        levels = levels.resize(self.image.size, Image.Resampling.BICUBIC)
+        palette = [np.interp(np.arange(256), np.linspace(0, 255, len(HEAT)), channel) for channel in HEAT.T]
+        levels.putpalette(np.stack(palette, axis=1).astype(np.uint8).tobytes())
+        return Canvas(Image.blend(self.image.convert("L").convert("RGB"), levels.convert("RGB"), 0.6), self.size)
+
+    def with_boxes(self, detections: Detections, labels: Sequence[Label]) -> Image.Image:
+        """All of these boxes, the best on top, and then their labels, so that no line crosses one."""
+        image = self.image.copy()
+        pen, shown = ImageDraw.Draw(image), detections.where(detections.scores.argsort())
+        boxes, columns = rescale(shown.boxes, self.size, image.size).tolist(), shown.box_classes.tolist()
+        fonts = {column: labels[column].font(max(13, max(image.size) // 50)) for column in set(columns)}
+        for box, column in zip(boxes, columns, strict=True):
+            pen.rectangle(box, outline=colour_of(column), width=max(2, max(image.size) // 300))
+        for box, column, score in zip(boxes, columns, shown.scores, strict=True):
+            text = f"{labels[column].text} {score:.2f}"
+            _, _, text_width, text_height = pen.textbbox((0, 0), text, fonts[column])
+            x, y = max(0, min(box[0], image.width - text_width - 6)), max(0, box[1] - text_height - 3)
+            pen.rectangle((x, y, x + text_width + 6, y + text_height + 3), colour_of(column))
+            pen.text((x + 3, y), text, "black", fonts[column])
+        return image

@@ -1,28 +1,85 @@
-"""Write each picture with its boxes drawn on."""
+"""Write each picture with its boxes drawn on, and on request its class heat maps."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from wsod.artifacts.models import StoredModel, read_model
+from wsod.artifacts.records import Record, read_records
+from wsod.datasets.images import load_picture
 from wsod.detections import Detections
+from wsod.errors import UserError
 from wsod.parallel import thread_map
 from wsod.progress import log, track
-from wsod.report.drawing import claim_folder, draw_boxes, drawn_path
+from wsod.report.drawing import Canvas, claim_folder, drawn_path, heat_path
+from wsod.report.fonts import Label, labels_for
+from wsod.settings import DEFAULT_DEVICE, FeatureSettings
+
+HeatMaps = Callable[[Path, str], np.ndarray]
+"""From a picture's root and relative path to its maps (n_classes, rows, columns), each with a peak of 1."""
 
 
-def draw(detections: Detections, root: Path, folder: Path) -> Path:
-    """`detections` are in order of image, as stored. `root` is the folder that their paths start from."""
+def draw(
+    detections: Detections,
+    root: Path,
+    folder: Path,
+    labels: Sequence[Label] | None = None,
+    heat_maps: HeatMaps | None = None,
+) -> Path:
+    """`detections` are in order of image, as stored. `root` is the folder that their paths start from.
+
+    A picture gets the heat map of each class that has a box in it, or else of its likeliest class.
+    """
     claim_folder(folder)
-    n_images = len(detections.images)
-    starts = np.searchsorted(detections.box_images, np.arange(n_images + 1))
+    n_images, names = len(detections.images), labels or labels_for(detections.classes)
 
-    def draw_one(row: int) -> None:
-        target = drawn_path(folder, detections.images[row])
+    def draw_one(item: tuple[int, Detections]) -> None:
+        row, own = item
+        image = detections.images[row]
+        canvas, target = Canvas.of(root / image), drawn_path(folder, image)
         target.parent.mkdir(parents=True, exist_ok=True)
-        own = detections.where(np.arange(starts[row], starts[row + 1]))
-        draw_boxes(root / detections.images[row], own).save(target, "JPEG", quality=90)
+        canvas.with_boxes(own, names).save(target, "JPEG", quality=90)
+        if heat_maps:
+            maps = heat_maps(root, image)
+            likeliest = 0 if own.class_scores is None else own.class_scores[row].argmax()
+            for column in np.unique(own.box_classes) if len(own.boxes) else [likeliest]:
+                heated = canvas.heated(maps[column]).with_boxes(own.where(own.box_classes == column), names)
+                heated.save(heat_path(target, own.classes[column]), "JPEG", quality=90)
 
-    for _ in track(thread_map(draw_one, range(n_images)), n_images, "draw"):
+    for _ in track(thread_map(draw_one, enumerate(detections.by_image())), n_images, "draw"):
         pass
     log.info("Drew %d pictures in %s.", n_images, folder)
     return folder
+
+
+def model_with_class_maps(model: Path) -> StoredModel:
+    stored = read_model(model)
+    if "cells" not in stored.groups:
+        raise UserError(
+            f"{model} has no class maps, as it was not trained on tags and feature maps.\n"
+            "Leave out --heat-maps, or train on features with --pooling map."
+        )
+    return stored
+
+
+def heat_maps_of(
+    model: StoredModel, features: Path | None = None, device: str = DEFAULT_DEVICE, backbone: str | None = None
+) -> HeatMaps:
+    """From stored features, or else from one more pass of the backbone."""
+    from wsod.refinement.class_maps import ClassMapper, unit_range
+    from wsod.stages.features import extractor
+
+    mapper = ClassMapper.of(model.groups)
+
+    def maps_of(record: Record) -> np.ndarray:
+        return np.array([unit_range(scores) for scores in mapper.scores(record)])
+
+    if features:
+        records = read_records(features, "features")
+        rows = {image: row for row, image in enumerate(records.catalogue.images)}
+        return lambda root, image: maps_of(records[rows[image]])
+    settings = FeatureSettings(**model.header.settings["features"])
+    extract = extractor(replace(settings, backbone=backbone or settings.backbone, flip=False), device)
+    return lambda root, image: maps_of(extract(load_picture(root / image, settings.size)))
