@@ -32,7 +32,7 @@ def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def clip(boxes: np.ndarray, size: ArrayLike) -> np.ndarray:
-    """Keep boxes inside a frame of `size` = (width, height)."""
+    """Keep boxes inside a frame of `size` = (width, height), or each inside its own: (n_boxes, 2)."""
     return np.clip(boxes, 0, np.tile(size, 2)).astype(np.float32)
 
 

@@ -22,11 +22,15 @@ class Detections:
 
     def where(self, kept: np.ndarray | slice) -> "Detections":
         """Some of the boxes, by mask or index."""
+        if isinstance(kept, np.ndarray) and kept.dtype != bool:
+            boxes = self.boxes.take(kept, axis=0)  # several times faster than indexing
+        else:
+            boxes = self.boxes[kept]
         return replace(
             self,
             box_images=self.box_images[kept],
             box_classes=self.box_classes[kept],
-            boxes=self.boxes[kept],
+            boxes=boxes,
             scores=self.scores[kept],
         )
 

@@ -58,7 +58,8 @@ def unread_files(root: Path, files: Sequence[str] | None = None, besides: Sequen
 
 
 def _suffix(path: str | Path) -> str:
-    return os.path.splitext(path)[1].lower()  # noqa: PTH122
+    start, dot, end = os.fspath(path).rpartition("/")[2].rpartition(".")
+    return (dot + end).lower() if start else ""
 
 
 def _visible(name: str) -> bool:

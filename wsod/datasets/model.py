@@ -2,18 +2,21 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 
 import numpy as np
 
-from wsod.boxes import as_boxes
+from wsod.boxes import as_boxes, clip
 from wsod.errors import UserError, some_of
 
 Box = tuple[float, float, float, float]
 CocoId = int | str
+Sizes = Mapping[int, tuple[int, int]]
+"""Upright width and height, by a picture's index in its data set."""
 
 NO_CLASS = ("negative", "negatives", "background")
 """A folder or tag with one of these names marks pictures that hold none of the classes."""
@@ -104,31 +107,35 @@ class Dataset:
 
     def tags(self) -> Tags:
         """A class whose instances in a picture are all difficult is unknown there."""
-        names = [name for entry in self.entries for name in entry.tags or ()]
-        boxed = [instance.name for entry in self.entries for instance in entry.instances or ()]
-        classes = _distinct_classes([*self.declared_classes, *names, *boxed])
+        tagged = [(row, name) for row, entry in enumerate(self.entries) for name in entry.tags or ()]
+        boxed = [(row, own.name) for row, entry in enumerate(self.entries) for own in entry.instances or ()]
+        classes = _distinct_classes([*self.declared_classes, *(name for _, name in tagged + boxed)])
         column = {class_key(name): index for index, name in enumerate(classes)}
         labels = np.zeros((len(self.entries), len(classes)), np.int8)
-        for row, entry in zip(labels, self.entries, strict=True):
-            if entry.tags is not None:
-                row[:] = -1
-                row[[column[class_key(instance.name)] for instance in entry.instances or ()]] = 0
-                row[[column[class_key(name)] for name in entry.tags]] = 1
+        labels[[entry.tags is not None for entry in self.entries]] = -1
+        for label, found in ((0, boxed), (1, tagged)):
+            labels[[row for row, _ in found], [column[class_key(name)] for _, name in found]] = label
         return Tags(self.source, self.root, self.paths, classes, labels)
 
-    def objects(self, classes: Sequence[str]) -> list[Objects | None]:
-        """Each picture's true boxes, or None if it has only tags. Other classes than these get index −1."""
+    def objects(self, classes: Sequence[str], sizes: Sizes | None = None) -> list[Objects | None]:
+        """Each picture's true boxes, or None if it has only tags. Other classes than these get index −1.
+
+        With `sizes`, the boxes are clipped to them.
+        """
         column = {class_key(name): index for index, name in enumerate(classes)}
+        instances = [instance for entry in self.entries for instance in entry.instances or ()]
+        boxes = as_boxes([instance.box for instance in instances])
+        columns = np.array([column.get(class_key(instance.name), -1) for instance in instances], np.int64)
+        difficult = np.array([instance.difficult for instance in instances], bool)
+        crowd = np.array([instance.crowd for instance in instances], bool)
+        counts = [len(entry.instances or ()) for entry in self.entries]
+        if sizes is not None:
+            limits = [sizes.get(index, (np.inf, np.inf)) for index in range(len(counts))]
+            boxes = clip(boxes, np.repeat(np.reshape(limits, (-1, 2)), counts, axis=0))
+        spans = starmap(slice, pairwise(accumulate(counts, initial=0)))
         return [
-            None
-            if entry.instances is None
-            else Objects(
-                as_boxes([instance.box for instance in entry.instances]),
-                np.array([column.get(class_key(instance.name), -1) for instance in entry.instances], np.int64),
-                np.array([instance.difficult for instance in entry.instances], bool),
-                np.array([instance.crowd for instance in entry.instances], bool),
-            )
-            for entry in self.entries
+            None if entry.instances is None else Objects(boxes[own], columns[own], difficult[own], crowd[own])
+            for entry, own in zip(self.entries, spans, strict=True)
         ]
 
 

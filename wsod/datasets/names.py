@@ -42,8 +42,9 @@ def match_names(wanted: Sequence[str], available: Sequence[str], where: Path) ->
     """
     paths = [_tidy(name) for name in available]
     by_path = {path: index for index, path in enumerate(paths)}
+    names = [_tidy(name) for name in wanted]
     by_stem = defaultdict(list)
-    for index, path in enumerate(paths):
+    for index, path in enumerate(() if by_path.keys() >= set(names) else paths):
         by_stem[stem(path)].append(index)
 
     def find(name: str) -> int | None:
@@ -57,7 +58,7 @@ def match_names(wanted: Sequence[str], available: Sequence[str], where: Path) ->
             )
         return alike[0] if alike else None
 
-    return [find(_tidy(name)) for name in wanted]
+    return [find(name) for name in names]
 
 
 def _same_tail(a: str, b: str) -> bool:

@@ -94,6 +94,7 @@ def _difficult(element: Element, path: str) -> bool:
 
 
 def _box(box: Element, path: str) -> Box:
-    x0, y0, x1, y1 = [number(box.findtext(side, ""), f"{path}, <{side}>") for side in SIDES]
+    where = f"{path}, <bndbox>"
+    x0, y0, x1, y1 = [number(box.findtext(side, ""), where) for side in SIDES]
     # VOC counts pixels from 1, and includes both ends.
     return max(min(x0, x1) - 1, 0), max(min(y0, y1) - 1, 0), max(x0, x1), max(y0, y1)

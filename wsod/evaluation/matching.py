@@ -49,10 +49,11 @@ def best_matches(images: np.ndarray, boxes: np.ndarray, truth: Truth) -> tuple[n
     """Each box's highest IoU in its image, and that true box (the first in a tie; −1 if there is none)."""
     box, true = pairs_in_same_image(images, truth)
     overlaps = iou(boxes[box].astype(np.float64), truth.boxes[true])
-    order = np.lexsort((-overlaps, box))
-    best = order[np.diff(box[order], prepend=-1) > 0]
     highest, matched = np.zeros(len(boxes)), np.full(len(boxes), -1)
-    highest[box[best]], matched[box[best]] = overlaps[best], true[best]
+    np.maximum.at(highest, box, overlaps)
+    tops = np.flatnonzero(overlaps == highest[box])
+    best = tops[np.diff(box[tops], prepend=-1) > 0]
+    matched[box[best]] = true[best]
     return highest, matched
 
 

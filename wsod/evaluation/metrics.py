@@ -10,7 +10,7 @@ from wsod.datasets.model import Objects
 from wsod.detections import Detections
 from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, in_crowd, judge
 from wsod.evaluation.misses import KINDS, kinds_of, shares
-from wsod.evaluation.precision import average_precision, classification_ap, precision_curve
+from wsod.evaluation.precision import average_precision, best_first, classification_ap, precision_curve
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,15 @@ def score_classes(detections: Detections, labels: np.ndarray, objects: Sequence[
     results = []
     for column, tags in enumerate(labels.T):
         own = np.flatnonzero(detections.box_classes == column)
-        ranked = detections.where(own[np.argsort(-detections.scores[own], kind="stable")])
+        ranked = detections.where(own[best_first(detections.scores[own])])
         if detections.class_scores is None:
             image_scores = np.full(len(tags), -np.inf)
             np.maximum.at(image_scores, ranked.box_images, ranked.scores)
         else:
             image_scores = detections.class_scores[:, column]
         classification = classification_ap(image_scores[tags != 0], tags[tags != 0] > 0) if 1 in tags else None
-        results.append(_score_boxes(ranked.where(boxed[ranked.box_images]), truth, column, classification))
+        scored = ranked if boxed.all() else ranked.where(boxed[ranked.box_images])
+        results.append(_score_boxes(scored, truth, column, classification))
     return results
 
 
@@ -63,8 +64,8 @@ def _score_boxes(ranked: Detections, truth: Truth, column: int, classification: 
     eleven_points, all_points = average_precision(hits[counted], n_objects)
 
     positives = np.unique(own.images[~own.difficult])
-    with_boxes, firsts = np.unique(ranked.box_images, return_index=True)
-    argmax = firsts[np.isin(with_boxes, positives)]
+    in_positives = np.flatnonzero(np.isin(ranked.box_images, positives))
+    argmax = in_positives[np.unique(ranked.box_images[in_positives], return_index=True)[1]]
     best = np.flatnonzero(counted)[:n_objects]
     return Scores(
         eleven_points,

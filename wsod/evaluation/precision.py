@@ -3,6 +3,13 @@
 import numpy as np
 
 
+def best_first(scores: np.ndarray) -> np.ndarray:
+    """The order of falling score, with ties as they stand. Two vectorised sorts are faster than a stable one."""
+    order = np.argsort(-scores)
+    ranks = np.cumsum(np.r_[False, scores[order[1:]] != scores[order[:-1]]])
+    return np.sort(ranks << 32 | order) & 0xFFFFFFFF
+
+
 def average_precision(hits: np.ndarray, n_positives: int) -> tuple[float, float]:
     """hits: (n,) bool, best first. Returns the 11-point AP of VOC2007 and the all-point AP of later years."""
     at_each_hit = precision_curve(hits, n_positives, n_positives)[1:]
@@ -21,5 +28,5 @@ def precision_curve(hits: np.ndarray, n_positives: int, n_steps: int) -> np.ndar
 
 def classification_ap(scores: np.ndarray, present: np.ndarray) -> float:
     """11-point AP of images ranked by score. An image with the score −inf is never retrieved."""
-    order = np.argsort(-scores, kind="stable")
+    order = best_first(scores)
     return average_precision(present[order] & (scores[order] > -np.inf), int(present.sum()))[0]

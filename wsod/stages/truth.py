@@ -3,16 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from wsod.artifacts.records import Records
 from wsod.datasets.images import picture_size
-from wsod.datasets.model import Dataset, Objects
+from wsod.datasets.model import Dataset, Objects, Sizes
 from wsod.errors import UserError
 from wsod.stages.joins import rows_in
-
-Sizes = Mapping[int, tuple[int, int]]
-"""Upright width and height, by a picture's index in the truth."""
 
 
 def true_objects(truth: Dataset, records: Records, classes: Sequence[str]) -> dict[int, Objects]:
@@ -52,7 +47,7 @@ def sideways(truth: Dataset, sizes: Sizes) -> list[int]:
 
 
 def fitted_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list[Objects | None]:
-    """Like `truth.objects`, but clipped. Boxes that were drawn on a picture turned sideways are refused."""
+    """Clipped boxes. Those that were drawn on a picture turned sideways are refused."""
     if turned := sideways(truth, sizes):
         width, height = sizes[turned[0]]
         raise UserError(
@@ -60,8 +55,4 @@ def fitted_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list
             f"but upright it is {width}×{height}.\n"
             "Its boxes may ignore the EXIF orientation. Draw them on the upright picture, or mend the size."
         )
-    fitted = truth.objects(classes)
-    for index, size in sizes.items():
-        if (found := fitted[index]) is not None:
-            np.minimum(np.maximum(found.boxes, 0), size * 2, out=found.boxes)
-    return fitted
+    return truth.objects(classes, sizes)
