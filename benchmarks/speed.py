@@ -122,7 +122,7 @@ def objective(features: Path, kernel: Path, count: int) -> None:
     """Against the author's C on the same windows, 20 classes. KERNEL is a Python file whose `load()` builds it."""
     records, random = read_records(features, "features"), np.random.default_rng(0)
     images = [records[row] for row in range(min(count, len(records)))]
-    scaling = Scaling.fit([image["cells"] for image in images])
+    scaling = Scaling.fit(image["cells"] for image in images)
     labels = np.where(random.random((len(images), 20)) < 0.2, 1, -1)
     parameters = random.normal(size=(len(scaling.mean) + 1, 20))
     ours = SoftLatentObjective(

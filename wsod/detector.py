@@ -14,6 +14,7 @@ from wsod.features.scaling import Scaling
 from wsod.learning.confidence import squash
 from wsod.learning.linear import LinearScorer, windows_of
 from wsod.learning.soft_latent import soft_max
+from wsod.learning.whole_image import whole_window
 from wsod.nms import nms
 from wsod.refinement.head import Head
 from wsod.settings import DetectSettings
@@ -35,17 +36,20 @@ def views_of(image: Mapping[str, np.ndarray]) -> list[np.ndarray]:
 
 
 class LinearDetector:
-    """Scores each proposal with the latent SVM."""
+    """Scores each proposal with the linear model."""
 
     min_score = 0.0
 
     def __init__(self, model: StoredModel) -> None:
         self.scaling, self.scorer = (Scaling(**model.groups["scaling"]), LinearScorer(**model.groups["windows"]))
-        self.beta = model.header.settings["train"]["beta"]
+        self.training = model.header.settings["train"]
 
     def score(self, image: Record) -> Scored:
+        if self.training["method"] == "whole-image":
+            image = whole_window(image)
         scores = self.scorer(windows_of(image, self.scaling))
-        return Scored(image["boxes"], squash(scores.numpy()), squash(soft_max(scores, self.beta)[0].numpy()))
+        pooled = soft_max(scores, self.training["beta"])[0] if "beta" in self.training else scores.amax(0)
+        return Scored(image["boxes"], squash(scores.numpy()), squash(pooled.numpy()))
 
 
 class HeadDetector:

@@ -39,8 +39,7 @@ def stream(
     asked for, so keep the mappings and not their arrays. Call this after the heavy imports, which count too,
     and give as `reserve` the bytes that the caller is yet to allocate.
     """
-    names = [name for name in records.arrays if name not in RAGGED.values() and (fields is None or name in fields)]
-    mapped = [name for name in names if name in RAGGED and isinstance(records.arrays[name].base, np.memmap)]
+    names, mapped = _names(records, fields)
     sizes = np.zeros(len(rows), np.int64)
     for name in mapped:
         sizes += np.diff(records.arrays[RAGGED[name]])[rows] * records.arrays[name].strides[0]
@@ -61,6 +60,18 @@ def stream(
         log.info("%.1f of %.1f GB of features are read anew at each pass.", sizes[~held].sum() / 1e9, sizes.sum() / 1e9)
     file = _File(records)
     return [_Record(file, row, names, () if kept else mapped) for row, kept in zip(rows, held, strict=True)]
+
+
+def unheld(records: Records, rows: Sequence[int]) -> list[Image]:
+    """Like `stream`, for a single pass: nothing stays in memory."""
+    file, (names, mapped) = _File(records), _names(records, None)
+    return [_Record(file, row, names, mapped) for row in rows]
+
+
+def _names(records: Records, fields: Collection[str] | None) -> tuple[list[str], list[str]]:
+    """The fields of a record, and those of them that are large."""
+    names = [name for name in records.arrays if name not in RAGGED.values() and (fields is None or name in fields)]
+    return names, [name for name in names if name in RAGGED and isinstance(records.arrays[name].base, np.memmap)]
 
 
 def resident_bytes() -> int:

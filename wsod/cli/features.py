@@ -1,22 +1,33 @@
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from wsod.cli import options
+from wsod.cli.given import given
 from wsod.settings import FeatureSettings
+from wsod.settings.linear import Pooling
 
 
 @click.command("features")
 @click.argument("data", type=options.PATH)
 @click.option("--proposals", type=options.PATH, required=True, help="The proposals of the same pictures.")
 @options.output("features.h5")
-@click.option("--backbone", default=FeatureSettings.backbone, help="A timm CNN or ViT: its name, or a local folder.")
+@click.option(
+    "--backbone",
+    default=FeatureSettings.backbone,
+    help="A timm CNN or ViT: its name, or a local folder. For crops also alexnet.",
+)
 @click.option("--size", default=FeatureSettings.size, help="The long side of the backbone's input, in pixels.")
 @click.option("--flip", is_flag=True, help="Also describe each picture's mirror image.")
 @click.option(
-    "--pooling", type=click.Choice(["map"]), default=FeatureSettings.pooling, help="The form of region features."
+    "--pooling",
+    type=click.Choice(get_args(Pooling)),
+    default=FeatureSettings.pooling,
+    help="map: one pass a picture. crop: one pass a window, as in the paper, and hundreds of times the work.",
 )
+@click.option("--crop-size", default=FeatureSettings.crop_size, help="The side that each crop is warped to, in pixels.")
+@click.option("--layer", help="For crops: fc6, fc7 or a module's name. By default, the last before the classifier.")
 @options.device
 @options.images
 @options.shard
@@ -40,6 +51,6 @@ def command(
     from wsod.stages.features import make_features
     from wsod.stages.per_image import Job
 
-    make_features(
-        read_dataset(data, images), proposals, output, FeatureSettings(**settings), device, Job(shard, skip_unreadable)
-    )
+    chosen = FeatureSettings(**settings)
+    chosen.check_used(given(settings))
+    make_features(read_dataset(data, images), proposals, output, chosen, device, Job(shard, skip_unreadable))

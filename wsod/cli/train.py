@@ -4,15 +4,28 @@ from typing import Any, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings.linear import Margin, TrainSettings
+from wsod.cli.given import given
+from wsod.cli.memory import memory
+from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method, TrainSettings
 
 
 @click.command("train")
 @click.argument("features", type=options.PATH)
 @options.labels
 @options.output("the linear model")
-@click.option("--method", type=click.Choice(["soft-latent"]), default=TrainSettings.method, help="The objective.")
-@click.option("--l2", "--lambda", default=TrainSettings.l2, help="λ, the weight of (1/2)‖w‖².")
+@click.option(
+    "--method",
+    type=click.Choice(get_args(Method)),
+    default=TrainSettings.method,
+    help="soft-latent: the soft-max latent SVM. whole-image: a classifier that finds no boxes, as a baseline.",
+)
+@click.option(
+    "--l2",
+    "--lambda",
+    type=float,
+    show_default=", ".join(f"{method} {l2:g}" for method, l2 in DEFAULT_L2.items()),
+    help="λ, the weight of (1/2)‖w‖².",
+)
 @click.option("--beta", default=TrainSettings.beta, help="β; the soft-max tends to the max as it grows.")
 @click.option(
     "--margin",
@@ -20,16 +33,39 @@ from wsod.settings.linear import Margin, TrainSettings
     default=TrainSettings.margin,
     help="unit: 1, as in the paper. balanced: by class frequency, as in its author's code.",
 )
+@click.option("--flip/--no-flip", default=None, help="Also train on the mirror images that `features --flip` stored.")
+@click.option(
+    "--symmetry",
+    type=float,
+    metavar="W",
+    show_default=f"{DEFAULT_SYMMETRY:g} with --flip, else 0",
+    help="The weight of agreement between a picture's windows and its mirror image's.",
+)
+@click.option(
+    "--exclusion", default=TrainSettings.exclusion, metavar="W", help="The weight against two classes in one window."
+)
+@click.option(
+    "--class-maps/--no-class-maps",
+    default=TrainSettings.class_maps,
+    help="On feature maps, also fit the class maps, which `masks` and `refine` need.",
+)
 @click.option("--cell-l2", default=TrainSettings.cell_l2, help="λ of the class maps.")
 @click.option("--max-iterations", default=TrainSettings.max_iterations, help="The limit for L-BFGS.")
+@options.device
+@memory
 @options.images
-def command(features: Path, labels: Path, output: Path, images: Path | None, **settings: Any) -> None:
-    """Fit the soft-max latent SVM to tags.
+def command(
+    features: Path, labels: Path, output: Path, device: str, memory: int | None, images: Path | None, **settings: Any
+) -> None:
+    """Fit a linear model to tags. After a kill, the same command continues.
 
     \b
     wsod train features.h5 --labels photos/ -o linear.h5
+    torchrun --standalone --nproc-per-node 4 -m wsod train features.h5 --labels photos/ -o linear.h5
     """
     from wsod.datasets import read_dataset
     from wsod.stages.train import train
 
-    train(features, read_dataset(labels, images).tags(), output, TrainSettings(**settings))
+    chosen = TrainSettings(**settings)
+    chosen.check_used(given(settings))
+    train(features, read_dataset(labels, images).tags(), output, chosen, device=device, memory=memory)

@@ -6,9 +6,11 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
-from wsod.features.ring import corners, integral_image, spread
+from wsod.compiled.lanes import loadable
+from wsod.compiled.products import adjoint_product, product
+from wsod.features.ring import corners, pool, unpool
+from wsod.features.scaling import Scaling
 
 
 class Regions(Protocol):
@@ -40,35 +42,56 @@ class DenseRegions:
         return self.matrix[torch.tensor(indices, dtype=torch.int64)]
 
 
+class StoredRegions:
+    """The same as `DenseRegions(scaling(stored))`, without that copy. stored: (n_windows, n_features), as in a file."""
+
+    def __init__(self, stored: np.ndarray, scaling: Scaling) -> None:
+        if stored.shape[1:] != scaling.mean.shape:
+            raise ValueError(f"expected {len(scaling.mean)} features, got the shape {stored.shape}")
+        self.stored, self.scaling = stored, scaling
+        matrix = loadable(stored).view()
+        matrix.flags.writeable = False  # as a mapped file is, so that one compiled version serves both
+        self._operands = matrix, scaling.mean, 1 / float(scaling.norm)
+
+    def scores(self, weights: Tensor) -> Tensor:
+        return torch.from_numpy(product(*self._operands, by_class(weights, len(self.scaling.mean))).T)
+
+    def adjoint(self, coefficients: Tensor) -> Tensor:
+        return torch.from_numpy(adjoint_product(*self._operands, by_class(coefficients, len(self.stored))).T)
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        return self.scaling(self.stored[indices])
+
+
 class MapRegions:
     """Windows on a feature map. Each one's vector is the mean cell inside less the mean cell of a ring around it.
 
     That is linear in the map, so the cells are scored first and the scores are pooled.
-    cells: (rows * columns, n_features) float32. boxes: (n_windows, 4), in cells.
+    cells: rows * columns of them, in float32. boxes: (n_windows, 4), in cells.
     """
 
-    def __init__(self, cells: Tensor, columns: int, rows: int, boxes: np.ndarray) -> None:
-        self.cells, self.columns, self.rows = DenseRegions(cells), columns, rows
+    def __init__(self, cells: Tensor | StoredRegions, columns: int, rows: int, boxes: np.ndarray) -> None:
+        self.cells = DenseRegions(cells) if isinstance(cells, Tensor) else cells
+        self.columns, self.rows = columns, rows
         self.places, self.shares = corners(boxes, columns, rows)
 
     def scores(self, weights: Tensor) -> Tensor:
-        sums = integral_image(self.cells.scores(weights).numpy().reshape(self.rows, self.columns, -1))
-        table = torch.from_numpy(sums).flatten(0, 1)
-        return embedding_bag(
-            torch.from_numpy(self.places), table, mode="sum", per_sample_weights=torch.from_numpy(self.shares)
-        )
+        cell_scores = by_class(self.cells.scores(weights), self.columns * self.rows)
+        return torch.from_numpy(pool(cell_scores, self.columns, self.rows, self.places, self.shares).T)
 
     def adjoint(self, coefficients: Tensor) -> Tensor:
-        n_places = (self.rows + 1) * (self.columns + 1)
-        sums = spread(self.places, self.shares, coefficients.contiguous().numpy(), n_places)
-        # The adjoint of summing from the top left is summing from the bottom right.
-        backwards = np.ascontiguousarray(sums.reshape(self.rows + 1, self.columns + 1, -1)[:0:-1, :0:-1])
-        per_cell = integral_image(backwards)[:0:-1, :0:-1]
-        return self.cells.adjoint(torch.from_numpy(per_cell.copy()).flatten(0, 1))
+        return self._adjoint(by_class(coefficients, len(self.places)), self.places, self.shares)
 
     def vectors(self, indices: np.ndarray) -> Tensor:
-        sums = np.zeros((len(indices), (self.rows + 1) * (self.columns + 1)))
-        np.add.at(sums, (np.arange(len(indices))[:, None], self.places[indices]), self.shares[indices])
-        backwards = sums.reshape(-1, self.rows + 1, self.columns + 1)[:, :0:-1, :0:-1]
-        per_cell = backwards.cumsum(1).cumsum(2)[:, ::-1, ::-1].astype(np.float32, order="C")
-        return self.cells.adjoint(torch.from_numpy(per_cell).flatten(1).T).T
+        return self._adjoint(np.eye(len(indices), dtype=np.float32), self.places[indices], self.shares[indices]).T
+
+    def _adjoint(self, coefficients: np.ndarray, places: np.ndarray, shares: np.ndarray) -> Tensor:
+        return self.cells.adjoint(torch.from_numpy(unpool(coefficients, self.columns, self.rows, places, shares).T))
+
+
+def by_class(values: Tensor, length: int | None = None) -> np.ndarray:
+    """(length, n_classes) as the kernels take it, a row for each class. They check no bounds, so this does."""
+    rows = np.ascontiguousarray(values.numpy().T, np.float32)
+    if length is not None and rows.shape[1:] != (length,):
+        raise ValueError(f"expected {length} rows, got the shape {tuple(values.shape)}")
+    return rows

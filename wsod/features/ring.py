@@ -6,11 +6,26 @@ The map is constant within each cell, so its integral image is bilinear and pool
 import numpy as np
 from numba import njit
 
+from wsod.compiled.lanes import LANES, load, multiply_add, repeat, store
+from wsod.compiled.tiles import aligned_zeros
+
 RING_WIDTH = 0.2
 """Of the box's side, on each side."""
 MIN_RING_CELLS = 0.5
 RING_SLACK = 0.05
 """This share of the box's area joins the ring's divisor, so a ring clipped to nothing counts for nothing."""
+
+
+@njit(cache=True, error_model="numpy")
+def onto_grid(boxes: np.ndarray, width: int, height: int, columns: int, rows: int, mirrored: bool) -> np.ndarray:
+    """`boxes.rescale` from pixels to cells, then perhaps `boxes.mirror`, in place. Training does it at every pass."""
+    for box in range(len(boxes)):
+        for corner in (0, 2):
+            boxes[box, corner] = min(max(0.0, boxes[box, corner] * (columns / width)), columns)
+            boxes[box, corner + 1] = min(max(0.0, boxes[box, corner + 1] * (rows / height)), rows)
+        if mirrored:
+            boxes[box, 0], boxes[box, 2] = columns - boxes[box, 2], columns - boxes[box, 0]
+    return boxes
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -63,16 +78,60 @@ def integral_image(values: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def spread(places: np.ndarray, weights: np.ndarray, coefficients: np.ndarray, n_places: int) -> np.ndarray:
-    """The adjoint of the look-ups. coefficients: (n_windows, n). Returns (n_places, n)."""
-    n = coefficients.shape[1]
-    sums = np.zeros((n_places, n), np.float32)
-    for window in range(len(places)):
-        for slot in range(0, 32, 2):
-            # Look-ups come in pairs of neighbouring places.
-            place, first, second = (np.uint32(places[window, slot]), weights[window, slot], weights[window, slot + 1])
-            for k in range(n):
-                sums[place, k] += first * coefficients[window, k]
-                sums[place + np.uint32(1), k] += second * coefficients[window, k]
-    return sums
+@njit(cache=True, nogil=True)
+def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """cell_scores: (n_classes, rows * columns). Returns the windows' scores, (n_classes, n_windows)."""
+    scores = np.empty((len(cell_scores), len(places)), np.float32)
+    lanes = np.empty((1, LANES), np.float32)
+    for first in range(0, len(scores), LANES):
+        table, own = aligned_zeros((rows + 1) * (columns + 1), LANES), scores[first : first + LANES]
+        for k in range(len(own)):
+            for y in range(rows):
+                for x in range(columns):
+                    table[(y + 1) * (columns + 1) + x + 1, k] = cell_scores[first + k, y * columns + x]
+        _integrate(table, columns + 1, rows + 1, 1)
+        for window in range(len(places)):
+            inside = ring = repeat(0)
+            for slot in range(16):
+                inside = multiply_add(load(table, places[window, slot], 0), repeat(weights[window, slot]), inside)
+                ring = multiply_add(load(table, places[window, slot + 16], 0), repeat(weights[window, slot + 16]), ring)
+            store(lanes, 0, 0, multiply_add(inside, repeat(1), ring))
+            for k in range(len(own)):
+                own[k, window] = lanes[0, k]
+    return scores
+
+
+@njit(cache=True, nogil=True)
+def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The adjoint of `pool`. coefficients: (n_classes, n_windows). Returns (n_classes, rows * columns)."""
+    per_cell = np.empty((len(coefficients), rows * columns), np.float32)
+    for first in range(0, len(coefficients), LANES):
+        table, own = aligned_zeros((rows + 1) * (columns + 1), LANES), coefficients[first : first + LANES]
+        by_window = aligned_zeros(len(places), LANES)
+        for window in range(len(places)):
+            for k in range(len(own)):
+                by_window[window, k] = own[k, window]
+        for window in range(len(places)):
+            values = load(by_window, window, 0)
+            for slot in range(32):
+                place = places[window, slot]
+                store(table, place, 0, multiply_add(values, repeat(weights[window, slot]), load(table, place, 0)))
+        _integrate(table, columns + 1, rows + 1, -1)
+        for k in range(len(own)):
+            for y in range(rows):
+                for x in range(columns):
+                    per_cell[first + k, y * columns + x] = table[(y + 1) * (columns + 1) + x + 1, k]
+    return per_cell
+
+
+@njit(cache=True)
+def _integrate(table: np.ndarray, width: int, height: int, step: int) -> None:
+    """Sum a (height * width, LANES) table in place: from the top left for step 1, from the bottom right for −1."""
+    place = 0 if step > 0 else len(table) - 1
+    for y in range(height):
+        running = repeat(0)
+        for _ in range(width):
+            running = multiply_add(load(table, place, 0), repeat(1), running)
+            before = load(table, place - step * width, 0) if y else repeat(0)
+            store(table, place, 0, multiply_add(running, repeat(1), before))
+            place += step

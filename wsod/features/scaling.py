@@ -1,7 +1,8 @@
 """Centre and scale feature vectors. These statistics belong to a model, not to a features file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,7 +10,14 @@ from torch import Tensor
 
 from wsod.tensors import as_tensor
 
+Item = TypeVar("Item")
+
 SAMPLED_IMAGES = 1000
+
+
+def sampled(images: Sequence[Item]) -> Sequence[Item]:
+    """Enough of the images to fit a scaling on."""
+    return images[:: -(-len(images) // SAMPLED_IMAGES)]
 
 
 @dataclass(frozen=True)
@@ -20,9 +28,9 @@ class Scaling:
     """A scalar: the root mean squared length of a centred cell."""
 
     @classmethod
-    def fit(cls, maps: Sequence[np.ndarray]) -> "Scaling":
+    def fit(cls, maps: Iterable[np.ndarray]) -> "Scaling":
         """maps: (n_cells, n_features) each. A map that is not finite is passed over here; training names it."""
-        sample = (as_tensor(cells).float() for cells in maps[:: -(-len(maps) // SAMPLED_IMAGES)])
+        sample = (as_tensor(cells).float() for cells in maps)
         moments = np.array([[x.mean(0).numpy(), x.square().mean(0).numpy()] for x in sample], np.float64)
         mean, square = np.ma.masked_invalid(moments).mean(0).filled(0)
         return cls(mean.astype(np.float32), np.array(max((square - mean**2).sum(), 1e-12) ** 0.5, np.float32))

@@ -19,9 +19,14 @@ class Solution:
 
 
 def minimise(
-    objective: Objective, shape: tuple[int, int], max_iterations: int, tolerance: float, weight_scale: float = 1
+    objective: Objective,
+    shape: tuple[int, int],
+    max_iterations: int,
+    tolerance: float,
+    weight_scale: float = 1,
+    start: np.ndarray | None = None,
 ) -> Solution:
-    """Start at 0, and stop when an iteration lowers the objective by less than `tolerance` of its value.
+    """Start at `start` or 0, and stop when an iteration lowers the objective by less than `tolerance` of its value.
 
     The solver works on weights / weight_scale, which should be about as large as the biases.
     """
@@ -42,5 +47,6 @@ def minimise(
             raise StopIteration
 
     options = {"maxiter": max_iterations, "maxcor": 30, "ftol": tolerance / 1000, "gtol": 1e-7}
-    result = minimize(scaled, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options)
+    first = np.zeros(shape) if start is None else start / scale
+    result = minimize(scaled, first.ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options)
     return Solution(result.x.reshape(shape) * scale, float(result.fun), result.nit, result.success or settled())

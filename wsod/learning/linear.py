@@ -1,17 +1,15 @@
 """The linear model: one soft-max latent SVM over proposals, and one over single cells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.boxes import rescale
-from wsod.features.regions import MapRegions, Regions
+from wsod.features.regions import MapRegions, Regions, StoredRegions
+from wsod.features.ring import onto_grid
 from wsod.features.scaling import Scaling
-from wsod.learning.lbfgs import Solution, minimise
-from wsod.learning.soft_latent import SoftLatentObjective
 
 WEIGHT_SCALE = 20
 """On features of unit length, fitted weights are about this many times the biases."""
@@ -25,27 +23,29 @@ class LinearScorer:
     biases: np.ndarray
     """(n_classes,)"""
 
+    @classmethod
+    def of(cls, parameters: np.ndarray) -> "LinearScorer":
+        """parameters: (n_features + 1, n_classes), biases last."""
+        return cls(parameters[:-1].astype(np.float32, order="C"), parameters[-1].astype(np.float32))
+
     def __call__(self, regions: Regions) -> Tensor:
         """Returns (n_windows, n_classes)."""
         return regions.scores(torch.from_numpy(self.weights)) + torch.from_numpy(self.biases)
 
 
-def fit(
-    objective: SoftLatentObjective, n_features: int, max_iterations: int, tick: Callable[[], object]
-) -> tuple[LinearScorer, Solution]:
-    """`tick` is called at each evaluation of the objective."""
-
-    def watched(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        tick()
-        return objective(parameters)
-
-    shape = n_features + 1, objective.labels.shape[1]
-    solution = minimise(watched, shape, max_iterations, TOLERANCE, WEIGHT_SCALE)
-    parameters = solution.parameters.astype(np.float32)
-    return LinearScorer(parameters[:-1], parameters[-1]), solution
-
-
-def windows_of(image: Mapping[str, np.ndarray], scaling: Scaling) -> MapRegions:
-    """The proposals of an image, given its `cells`, `grids`, `sizes` and `boxes`."""
+def windows_of(image: Mapping[str, np.ndarray], scaling: Scaling, mirrored: bool = False) -> MapRegions | StoredRegions:
+    """The proposals of an image or of its mirror image, from a features record of either form."""
+    stored = StoredRegions(image[stored_field(image, mirrored)], scaling)
+    if "vectors" in image:
+        return stored
     columns, rows = image["grids"].tolist()
-    return MapRegions(scaling(image["cells"]), columns, rows, rescale(image["boxes"], image["sizes"], (columns, rows)))
+    return MapRegions(stored, columns, rows, boxes_on_grid(image, mirrored))
+
+
+def stored_field(fields: Container[str], mirrored: bool = False) -> str:
+    """The name of the field that holds the features."""
+    return ("mirror_" if mirrored else "") + ("vectors" if "vectors" in fields else "cells")
+
+
+def boxes_on_grid(image: Mapping[str, np.ndarray], mirrored: bool = False) -> np.ndarray:
+    return onto_grid(np.array(image["boxes"], np.float32), *image["sizes"].tolist(), *image["grids"].tolist(), mirrored)

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.features.regions import Regions
+from wsod.features.regions import Regions, by_class
+from wsod.learning import terms
 from wsod.parallel import thread_map
-from wsod.settings.linear import Margin
+from wsod.settings.training import Margin
 from wsod.tensors import one_image_a_core
 
 IMAGES_PER_TASK = 16
-MAX_THREADS = 4
-"""An image is many short calls, and further threads only queue for the interpreter lock."""
-LOWEST_EXPONENT = -40.0
-"""Smaller terms vanish beside the largest one, and would slow the processor as denormal numbers."""
+MAX_THREADS = 8
+"""An image is several short calls, and further threads only queue for the interpreter lock."""
 
 
 class NonFiniteScore(ArithmeticError):
@@ -33,9 +33,9 @@ def soft_max(scores: Tensor, beta: float) -> tuple[Tensor, Tensor]:
     (n_windows, n_classes), which are each window's posterior probability.
     """
     peak = scores.amax(0)
-    terms = (scores - peak).mul_(beta).clamp_(min=LOWEST_EXPONENT).exp_()
-    total = terms.sum(0)
-    return peak + (total / len(scores)).log() / beta, terms.div_(total)
+    weights = (scores - peak).mul_(beta).clamp_(min=terms.LOWEST_EXPONENT).exp_()
+    total = weights.sum(0)
+    return peak + (total / len(scores)).log() / beta, weights.div_(total)
 
 
 def margins_for(labels: np.ndarray, margin: Margin) -> np.ndarray:
@@ -48,9 +48,10 @@ def margins_for(labels: np.ndarray, margin: Margin) -> np.ndarray:
 
 @dataclass(frozen=True)
 class SoftLatentObjective:
-    """Σ_classes [ mean_i softplus(β (Δ_i − y_i m_i)) / β + (λ/2) ‖w‖² ].
+    """Σ_classes [ mean_i softplus(β (Δ_i − y_i m_i)) / β + (λ/2) ‖w‖² ] + mean_i [ W_s S_i + W_e E_i ].
 
-    m_i is the soft-max of image i's window scores w·φ + b. The mean is over the images with y_i ≠ 0.
+    m_i is the soft-max of image i's window scores w·φ + b, and the first mean is over the images with y_i ≠ 0.
+    S_i and E_i are `terms.symmetry` and `terms.exclusion`. With `flip`, mirror images count in both means.
     labels and margins: (n_images, n_classes).
     """
 
@@ -59,35 +60,77 @@ class SoftLatentObjective:
     margins: np.ndarray
     l2: float
     beta: float
+    mirrors: Callable[[int], Regions] | None = None
+    """The same windows, in the same order, on each mirror image. `flip` and `symmetry` need them."""
+    flip: bool = False
+    symmetry: float = 0.0
+    exclusion: float = 0.0
+
+    def __post_init__(self) -> None:
+        if (self.flip or self.symmetry) and self.mirrors is None:
+            raise ValueError("flip and symmetry need mirrors")
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """The images with any label."""
+        return np.flatnonzero(self.labels.any(axis=1))
+
+    @cached_property
+    def view_shares(self) -> tuple[float, ...]:
+        """How an image's loss and exclusion are divided between itself and, if that is used, its mirror image."""
+        return (0.5, 0.5) if self.flip else (1.0, 0.0) if self.symmetry else (1.0,)
+
+    @cached_property
+    def class_shares(self) -> np.ndarray:
+        """The weight of a labelled image in each class's mean: (n_classes,)."""
+        return 1 / np.maximum(np.count_nonzero(self.labels, axis=0), 1)
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """parameters: (n_features + 1, n_classes), biases last. Returns the value and a gradient of that shape."""
-        weights = torch.from_numpy(parameters[:-1]).float()
-        shares = np.abs(self.labels) / np.maximum(np.count_nonzero(self.labels, axis=0), 1)
-        known = np.flatnonzero(self.labels.any(axis=1))
+        return self.penalised(parameters, *self.sum_over(self.known, parameters))
 
-        def add_up(images: np.ndarray) -> tuple[float, np.ndarray]:
-            total, gradient = 0.0, np.zeros(parameters.shape, np.float32)
-            for image in images:
-                regions, labels = self.regions(int(image)), self.labels[image]
-                pooled, posterior = soft_max(regions.scores(weights), self.beta)
-                violation = self.beta * (self.margins[image] - labels * (pooled.numpy() + parameters[-1]))
-                if not math.isfinite(violation.sum()):
-                    raise NonFiniteScore(int(image))
-                softplus = np.logaddexp(0, violation)
-                slopes = -labels * shares[image] * np.exp(violation - softplus)
-                total += softplus @ shares[image] / self.beta
-                gradient[:-1] += regions.adjoint(posterior).numpy() * slopes.astype(np.float32)
-                gradient[-1] += slopes
-            return total, gradient
+    def penalised(self, parameters: np.ndarray, value: float, gradient: np.ndarray) -> tuple[float, np.ndarray]:
+        """Add (λ/2) ‖w‖² to the sum over all images."""
+        weights = np.vstack([parameters[:-1], np.zeros_like(parameters[-1])])
+        return value + self.l2 / 2 * float(np.square(weights).sum()), gradient + self.l2 * weights
 
-        value = self.l2 / 2 * float(np.square(parameters[:-1]).sum())
-        gradient = self.l2 * parameters
-        gradient[-1] = 0
+    def sum_over(self, images: np.ndarray, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        """The part of the value and the gradient that these images give."""
+        weights = torch.from_numpy(np.asfortranarray(parameters[:-1], np.float32))
+        biases = np.array(parameters[-1], np.float64)
+
+        def add_up(task: np.ndarray) -> tuple[float, np.ndarray]:
+            gradient = np.zeros(parameters.shape, order="F")
+            return sum(self._add_image(image, weights, biases, gradient) for image in task.tolist()), gradient
+
+        value, gradient = 0.0, np.zeros(parameters.shape, order="F")
         # Tasks are cut and summed in a fixed order, so the result does not depend on the number of cores.
-        tasks = np.split(known, range(IMAGES_PER_TASK, len(known), IMAGES_PER_TASK))
+        tasks = np.split(images, range(IMAGES_PER_TASK, len(images), IMAGES_PER_TASK))
         with one_image_a_core():
             for task_value, task_gradient in thread_map(add_up, tasks, MAX_THREADS):
                 value += task_value
                 gradient += task_gradient
         return value, gradient
+
+    def _add_image(self, image: int, weights: Tensor, biases: np.ndarray, gradient: np.ndarray) -> float:
+        views = [self.regions(image)]
+        if self.mirrors and len(self.view_shares) > 1:
+            views.append(self.mirrors(image))
+        labels, margins = self.labels[image].astype(np.float64), self.margins[image].astype(np.float64)
+        shares, each = np.abs(labels) * self.class_shares, 1 / len(self.known)
+        scores = [by_class(view.scores(weights)) for view in views]
+        value, derivatives = 0.0, []
+        for own, share in zip(scores, self.view_shares, strict=True):
+            loss, by_score, by_bias = terms.loss(own, biases, labels, margins, share * shares, float(self.beta))
+            if not math.isfinite(loss):
+                raise NonFiniteScore(image)
+            value += loss
+            if self.exclusion:
+                value += terms.exclusion(own, labels, self.exclusion * share * each, by_score)
+            derivatives.append(by_score)
+            gradient[-1] += by_bias
+        if self.symmetry:
+            value += terms.symmetry(*scores, labels, self.symmetry * each, *derivatives)
+        for view, by_score in zip(views, derivatives, strict=True):
+            gradient[:-1] += view.adjoint(torch.from_numpy(by_score.T)).numpy()
+        return value

@@ -1,17 +1,21 @@
-"""Settings of the stages up to the linear model, and of detection."""
+"""Settings of proposals, features and detection."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from wsod.errors import UserError
 from wsod.settings.checks import require, require_choice
+from wsod.settings.training import TrainSettings as TrainSettings
 
 Mode = Literal["single", "fast", "quality"]
 Engine = Literal["numba", "opencv"]
+Pooling = Literal["map", "crop"]
 Search = Literal["proposals", "exact"]
-Margin = Literal["unit", "balanced"]
 
 MAX_INPUT_SIZE = 2048
+POOLING_OF = {"size": "map", "crop_size": "crop", "layer": "crop"}
+"""The other settings of features apply to both."""
 
 
 @dataclass(frozen=True)
@@ -32,30 +36,34 @@ class FeatureSettings:
     size: int = 448
     """The long side of the backbone's input, in pixels."""
     flip: bool = False
-    pooling: Literal["map"] = "map"
+    pooling: Pooling = "map"
+    crop_size: int = 224
+    """The side that each window is warped to, in pixels."""
+    layer: str | None = None
+    """Where a crop's vector is taken; by default, before the classifier."""
 
     def __post_init__(self) -> None:
         require(32 <= self.size <= MAX_INPUT_SIZE, "size", self.size, f"from 32 to {MAX_INPUT_SIZE}")
-        require(self.pooling == "map", "pooling", self.pooling, "map")
+        require(32 <= self.crop_size <= 512, "crop-size", self.crop_size, "from 32 to 512")
+        require_choice("pooling", self.pooling, Pooling)
+        self.check_used(name for name in POOLING_OF if getattr(self, name) != getattr(FeatureSettings, name))
 
+    @property
+    def picture_side(self) -> int:
+        """The long side that a picture is needed at. Small windows need all its detail."""
+        return self.size if self.pooling == "map" else MAX_INPUT_SIZE
 
-@dataclass(frozen=True)
-class TrainSettings:
-    method: Literal["soft-latent"] = "soft-latent"
-    l2: float = 1e-4
-    cell_l2: float = 1e-4
-    """λ of the class maps."""
-    beta: float = 1.0
-    margin: Margin = "unit"
-    max_iterations: int = 300
+    def check_used(self, given: Iterable[str]) -> None:
+        """Refuse those of these settings that the pooling would ignore."""
+        if name := min(set(given) - self.stored().keys(), default=None):
+            raise UserError(
+                f"--{name.replace('_', '-')} is a setting of --pooling {POOLING_OF[name]}, not of {self.pooling}.\n"
+                "Maps take --size; crops take --crop-size and --layer."
+            )
 
-    def __post_init__(self) -> None:
-        require(self.method == "soft-latent", "method", self.method, "soft-latent")
-        require(0 <= self.l2 < math.inf, "l2", self.l2, "0 or more")
-        require(0 <= self.cell_l2 < math.inf, "cell-l2", self.cell_l2, "0 or more")
-        require(0 < self.beta < math.inf, "beta", self.beta, "above 0")
-        require_choice("margin", self.margin, Margin)
-        require(self.max_iterations >= 1, "max-iterations", self.max_iterations, "at least 1")
+    def stored(self) -> dict[str, Any]:
+        """The settings that shape the features."""
+        return {name: value for name, value in vars(self).items() if POOLING_OF.get(name, self.pooling) == self.pooling}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from wsod.datasets.images import Picture, load_picture
 from wsod.datasets.model import Dataset, Tags
 from wsod.datasets.names import match_names
 from wsod.errors import UserError, some_of
+from wsod.progress import log
 from wsod.settings import DEFAULT_DEVICE, DetectSettings, FeatureSettings, ProposalSettings
 from wsod.stages.features import extractor
 from wsod.stages.joins import check_features
@@ -95,6 +96,11 @@ def _record_detector(model: StoredModel, settings: DetectSettings, device: str) 
 def _describer(model: StoredModel, device: str, backbone: str | None) -> Callable[[Load], Record]:
     """The function from a picture to the features, and the proposals if any, that the model works on."""
     stored = model.header.settings
+    if "imported" in stored["features"]:
+        raise UserError(
+            f"{model.path} was trained on imported features, which wsod cannot compute from pictures.\n"
+            "Compute the new pictures' features in the same way, `wsod import` them, and detect on that file."
+        )
     settings = FeatureSettings(**stored["features"])
     settings = replace(settings, backbone=backbone or settings.backbone, flip=False)
     if weights_id(settings.backbone) != stored["backbone_id"]:
@@ -104,14 +110,16 @@ def _describer(model: StoredModel, device: str, backbone: str | None) -> Callabl
         )
     extract = extractor(settings, device)
     if model.refined:
-        return lambda load: extract(load(settings.size))
+        return lambda load: extract(load(settings.picture_side))
     from wsod.proposals.search import propose, search_side
 
-    search = ProposalSettings(**stored["proposals"])
+    if "imported" in stored["proposals"]:
+        log.warning("%s was trained on imported proposals; these pictures get wsod's default ones.", model.path)
+    search = ProposalSettings() if "imported" in stored["proposals"] else ProposalSettings(**stored["proposals"])
 
     def describe(load: Load) -> Record:
         small = load(search_side(search))
-        return {"boxes": propose(small.image, small.size, search)} | extract(load(settings.size))
+        return extract(load(settings.picture_side), {"boxes": propose(small.image, small.size, search)})
 
     return describe
 

@@ -1,12 +1,13 @@
 """Line up artifacts, models and data sets, and refuse those that do not belong together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from wsod.artifacts.files import digest
+from wsod.artifacts.files import Header, digest
 from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Records
 from wsod.datasets.images import content_digest
@@ -14,6 +15,9 @@ from wsod.datasets.model import Tags, class_key
 from wsod.datasets.names import match_names
 from wsod.errors import UserError, some_of
 from wsod.parallel import thread_map
+
+Share = Callable[[int], slice]
+"""Given the number of pictures, those that this process reads to check them. By default it reads all."""
 
 
 def rows_in(records: Records, images: Sequence[str], source: Path) -> dict[int, int]:
@@ -40,10 +44,15 @@ def check_pixels(records: Records, rows: Iterable[int], digests: Iterable[str], 
         )
 
 
-def rows_of_pictures(records: Records, source: Path, root: Path, paths: Sequence[str]) -> dict[int, int]:
+def rows_of_pictures(
+    records: Records, source: Path, root: Path, paths: Sequence[str], share: Share = slice
+) -> dict[int, int]:
     """Like `rows_in`, for pictures on disk, which must not have changed."""
     rows = rows_in(records, paths, source)
-    check_pixels(records, rows.values(), thread_map(content_digest, [root / paths[index] for index in rows]), source)
+    own = list(rows)[share(len(rows))]
+    check_pixels(
+        records, map(rows.__getitem__, own), thread_map(content_digest, (root / paths[i] for i in own)), source
+    )
     return rows
 
 
@@ -56,11 +65,11 @@ class Labelled:
     files: list[Path]
 
 
-def labelled_rows(records: Records, tags: Tags, classes: Sequence[str]) -> Labelled:
+def labelled_rows(records: Records, tags: Tags, classes: Sequence[str], share: Share = slice) -> Labelled:
     """Copies of one picture pool their tags: filed under `cat` and under `dog`, it holds both."""
     labels = tags.labels_for(classes)
     tagged = np.flatnonzero(labels.any(axis=1))
-    rows = rows_of_pictures(records, tags.source, tags.root, [tags.paths[index] for index in tagged])
+    rows = rows_of_pictures(records, tags.source, tags.root, [tags.paths[index] for index in tagged], share)
     pooled: dict[str, np.ndarray] = {}
     digests = [records.catalogue.digests[row] for row in rows.values()]
     for picture, own in zip(digests, labels[tagged[list(rows)]], strict=True):
@@ -89,15 +98,23 @@ def check_trainable(source: Path, classes: Sequence[str], labels: np.ndarray) ->
 
 
 def check_features(model: StoredModel, features: Records) -> None:
-    trained, given = model.header.settings["features"], features.header.settings["features"]
-    if (
-        model.header.settings["backbone_id"] != features.header.settings["backbone_id"]
-        or trained["size"] != given["size"]
-    ):
+    def shaping(header: Header) -> tuple[str, dict[str, Any]]:
+        own = header.settings["features"]
+        return header.settings["backbone_id"], {
+            name: own[name] for name in own.keys() - {"backbone", "flip", "imported"}
+        }
+
+    def described(header: Header) -> str:
+        own = header.settings["features"]
+        if "imported" in own:
+            return header.settings["backbone_id"].replace(":", " vectors of length ")
+        return " ".join(f"--{key.replace('_', '-')} {value}" for key, value in own.items() if value and key != "flip")
+
+    if shaping(model.header) != shaping(features.header):
+        command = "wsod import" if "imported" in model.header.settings["features"] else "wsod features"
         raise UserError(
-            f"{model.path} was trained on other features ({trained['backbone']} at {trained['size']} px) "
-            f"than {features.path} holds ({given['backbone']} at {given['size']} px).\n"
-            f"Run `wsod features` with the model's weights: --backbone {trained['backbone']} --size {trained['size']}."
+            f"{model.path} was trained on other features than {features.path} holds ({described(features.header)}).\n"
+            f"Run `{command}` with the model's own weights and settings: {described(model.header)}."
         )
 
 

@@ -1,86 +1,96 @@
-"""Stage 3: fit the soft-max latent SVM to image-level tags."""
+"""Stage 3: fit a linear model over windows, and the class maps, to image-level tags."""
 
-import logging
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
+from wsod.artifacts.checkpoints import Checkpoints
 from wsod.artifacts.files import Header, claim_output, digest, mark_current
 from wsod.artifacts.models import StoredModel, write_model
 from wsod.artifacts.records import Records, read_records
+from wsod.artifacts.streaming import stream, unheld
 from wsod.datasets.model import Tags
 from wsod.errors import UserError
-from wsod.parallel import thread_map
-from wsod.progress import counter, log
-from wsod.settings import TrainSettings
+from wsod.learning.ranks import Ranks
+from wsod.progress import log
+from wsod.settings import DEFAULT_DEVICE, TrainSettings
 from wsod.stages.joins import Labelled, check_trainable, labelled_rows
 
+SOLVER_COPIES = 150
+"""About how many float64 copies of the parameters L-BFGS and the threads hold."""
 
-def train(features: Path, tags: Tags, output: Path, settings: TrainSettings = TrainSettings()) -> Path:
-    records = read_records(features, "features")
+
+def train(
+    features: Path,
+    tags: Tags,
+    output: Path,
+    settings: TrainSettings = TrainSettings(),
+    *,
+    device: str = DEFAULT_DEVICE,
+    memory: int | None = None,
+) -> Path:
+    """`memory` caps this process's resident bytes. Under torchrun, every rank calls this, and rank 0 writes."""
+    records, ranks = read_records(features, "features"), Ranks.of_process()
+    settings = settings.for_features(features, records.arrays)
+    if ranks.count > 1 and settings.method != "soft-latent":
+        raise UserError(f"--method {settings.method} runs in one process.\nStart it without torchrun.")
     check_trainable(tags.source, tags.classes, tags.labels)
-    labelled = labelled_rows(records, tags, tags.classes)
+    labelled = labelled_rows(records, tags, tags.classes, ranks.share)
     check_trainable(tags.source, tags.classes, labelled.labels)  # again: skipped pictures are gone now
 
     inputs = {"features": records.header.digest, "tags": digest(labelled.rows, labelled.labels, tags.classes)}
-    stored = {**records.header.settings, "train": asdict(settings)}
+    stored = {**records.header.settings, "train": settings.stored()}
     header = Header("model", stored, inputs, digest(stored, inputs), tags.classes)
-    if claim_output(output, "model") == header:
-        return mark_current(output)
-    write_model(StoredModel(output, header, *_fit(records, labelled, settings)))
-    log.info("Wrote %s: %d classes, from %d images.", output, len(tags.classes), len(labelled.rows))
+    with ranks.joined():
+        ours = np.frombuffer(header.digest.encode(), np.uint8)
+        if ranks.total(ranks.from_leader(ours) != ours).any():
+            raise UserError("The ranks were given different features, tags or settings.\nGive all the same command.")
+        if ranks.from_leader(np.array(ranks.leads and claim_output(output, "model") == header)):
+            return mark_current(output) if ranks.leads else output
+        checkpoints = Checkpoints(output, header)
+        threshold, groups = _fit(records, labelled, settings, device, memory, ranks, checkpoints)
+        if ranks.leads:
+            write_model(StoredModel(output, header, threshold, groups))
+            checkpoints.clear()
+            log.info("Wrote %s: %d classes, from %d images.", output, len(tags.classes), len(labelled.rows))
+        ranks.total(np.zeros(1))  # no rank succeeds before the model is there
     return output
 
 
 def _fit(
-    records: Records, labelled: Labelled, settings: TrainSettings
+    records: Records,
+    labelled: Labelled,
+    settings: TrainSettings,
+    device: str,
+    memory: int | None,
+    ranks: Ranks,
+    checkpoints: Checkpoints,
 ) -> tuple[float, dict[str, dict[str, np.ndarray]]]:
-    from wsod.features.regions import DenseRegions
-    from wsod.features.scaling import Scaling
+    from wsod.features.scaling import Scaling, sampled
     from wsod.learning.confidence import best_threshold, squash
-    from wsod.learning.linear import fit, windows_of
-    from wsod.learning.soft_latent import NonFiniteScore, SoftLatentObjective, margins_for
-    from wsod.tensors import one_image_a_core
+    from wsod.learning.linear import stored_field
+    from wsod.learning.soft_latent import NonFiniteScore
+    from wsod.stages.fitting import Fitting, device_of
 
-    images, labels = [records[row] for row in labelled.rows], labelled.labels
-    scaling = Scaling.fit([image["cells"] for image in images])
-    objectives = {
-        "windows": SoftLatentObjective(
-            lambda i: windows_of(images[i], scaling),
-            labels,
-            margins_for(labels, settings.margin),
-            settings.l2,
-            settings.beta,
-        ),
-        "cells": SoftLatentObjective(
-            lambda i: DenseRegions(scaling(images[i]["cells"])), labels, np.zeros(labels.shape), settings.cell_l2, 1.0
-        ),
-    }
-    scorers = {}
-    for name, objective in objectives.items():
-        try:
-            with counter(f"train over {name}") as tick:
-                scorers[name], solution = fit(objective, len(scaling.mean), settings.max_iterations, tick)
-        except NonFiniteScore as error:
-            raise UserError(
-                f"{records.path}: {records.catalogue.images[labelled.rows[error.image]]} has a non-finite score.\n"
-                "Remove the file and run `wsod features` again, or leave that picture out of the tags."
-            ) from error
-        outcome = "converged" if solution.converged else "did NOT converge"
-        level = logging.INFO if solution.converged else logging.WARNING
-        log.log(
-            level,
-            "L-BFGS over %s %s in %d iterations; objective %.5f.",
-            name,
-            outcome,
-            solution.iterations,
-            solution.value,
-        )
+    where, labels, field = device_of(device, ranks), labelled.labels, stored_field(records.arrays)
+    own, n_features = range(len(labels))[ranks.share(len(labels))], records.arrays[field].shape[1]
+    reserve = 8 * SOLVER_COPIES * n_features * labels.shape[1] + 40 * labels.size
+    reserve += 4 * len(labels) * n_features * (settings.method == "whole-image")
+    fields = [name for name in records.arrays if settings.uses_mirrors or not name.startswith("mirror_")]
+    images = dict(zip(own, stream(records, [labelled.rows[i] for i in own], memory, fields, reserve), strict=True))
+    scaling = Scaling.fit(image[field] for image in unheld(records, sampled(labelled.rows)))
 
-    with one_image_a_core():
-        peaks = np.array(
-            list(thread_map(lambda image: scorers["windows"](windows_of(image, scaling)).amax(0).numpy(), images))
-        )
+    fitting = Fitting(images, labels, scaling, settings, where, ranks, checkpoints)
+    try:
+        scorers = {"windows": fitting.whole_image() if settings.method == "whole-image" else fitting.soft_latent()}
+        if settings.class_maps:
+            scorers["cells"] = fitting.class_maps()
+    except NonFiniteScore as error:
+        raise UserError(
+            f"{records.path}: {records.catalogue.images[labelled.rows[error.image]]} has a non-finite score.\n"
+            "Remove the file and run `wsod features` again, or leave that picture out of the tags."
+        ) from error
+    peaks = fitting.peaks(scorers["windows"])
     threshold = best_threshold(squash(peaks[labels != 0]), labels[labels != 0] > 0)
     return threshold, {"scaling": asdict(scaling), **{name: asdict(scorer) for name, scorer in scorers.items()}}

@@ -1,0 +1,1 @@
+"""Vector arithmetic for the compiled kernels."""

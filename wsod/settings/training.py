@@ -1,0 +1,95 @@
+"""Settings of `train`, and which of them each method uses."""
+
+import math
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from wsod.errors import UserError
+from wsod.settings.checks import require, require_choice
+
+Method = Literal["soft-latent", "whole-image"]
+Margin = Literal["unit", "balanced"]
+
+DEFAULT_L2: dict[Method, float] = {"soft-latent": 1e-4, "whole-image": 1e-4}
+DEFAULT_FLIP = False
+DEFAULT_SYMMETRY = 0.0
+"""These two hold where the features have mirror images."""
+
+ONLY_FOR: dict[str, tuple[Method, ...]] = {
+    "beta": ("soft-latent",),
+    "margin": ("soft-latent",),
+    "flip": ("soft-latent",),
+    "symmetry": ("soft-latent",),
+    "exclusion": ("soft-latent",),
+}
+"""The other settings apply to every method."""
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """None stands for the default of the method, or of the features."""
+
+    method: Method = "soft-latent"
+    l2: float | None = None
+    beta: float = 1.0
+    margin: Margin = "unit"
+    flip: bool | None = None
+    symmetry: float | None = None
+    exclusion: float = 0.0
+    max_iterations: int = 300
+    class_maps: bool = True
+    """Whether to fit them too, where the features are maps."""
+    cell_l2: float = 1e-4
+    """λ of the class maps."""
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, Method)
+        for name in ("l2", "cell_l2", "symmetry", "exclusion"):
+            value = getattr(self, name)
+            require(value is None or 0 <= value < math.inf, name.replace("_", "-"), value, "0 or more")
+        require(0 < self.beta < math.inf, "beta", self.beta, "above 0")
+        require_choice("margin", self.margin, Margin)
+        require(self.max_iterations >= 1, "max-iterations", self.max_iterations, "at least 1")
+        self.check_used(field.name for field in fields(self) if getattr(self, field.name) != field.default)
+
+    @property
+    def penalty(self) -> float:
+        """λ"""
+        return DEFAULT_L2[self.method] if self.l2 is None else self.l2
+
+    @property
+    def uses_mirrors(self) -> bool:
+        return bool(self.flip or self.symmetry)
+
+    def check_used(self, given: Iterable[str]) -> None:
+        """Refuse those of these settings that the method would ignore."""
+        for name in given:
+            if not self._uses(name):
+                raise UserError(
+                    f"--{name} is a setting of --method {' and '.join(ONLY_FOR[name])}, not of {self.method}.\n"
+                    "Leave it out, or change the method."
+                )
+
+    def for_features(self, path: Path, held: Container[str]) -> "TrainSettings":
+        """With the defaults settled for a features file that holds these fields."""
+        mirrors = "mirror_cells" in held or "mirror_vectors" in held
+        if self.uses_mirrors and not mirrors:
+            raise UserError(
+                f"{'--symmetry' if self.symmetry else '--flip'} needs mirror images, and {path} has none.\n"
+                "Make the features with `wsod features --flip`, or leave the option out."
+            )
+        settled = replace(self, l2=self.penalty, class_maps=self.class_maps and "cells" in held)
+        if not self._uses("flip"):
+            return settled
+        flip = (DEFAULT_FLIP and mirrors) if self.flip is None else self.flip
+        symmetry = (DEFAULT_SYMMETRY if flip else 0.0) if self.symmetry is None else self.symmetry
+        return replace(settled, flip=flip, symmetry=symmetry)
+
+    def stored(self) -> dict[str, Any]:
+        """The settings that shape the model."""
+        return {name: value for name, value in vars(self).items() if self._uses(name)}
+
+    def _uses(self, name: str) -> bool:
+        return self.method in ONLY_FOR.get(name, (self.method,))
