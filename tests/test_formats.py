@@ -188,6 +188,20 @@ def test_info_lists_the_problems(tmp_path):
     assert "No problems" in wsod("info", as_voc(tmp_path / "voc")).stdout
 
 
+def test_annotations_of_another_size_are_reported_in_scoring(tmp_path):
+    content = coco_content()
+    results = write(tmp_path / "r.json", "[]")
+    content["images"][0] |= {"width": 160, "height": 80}
+    assert "may not fit: a.jpg" in wsod("eval", results, "--truth", as_coco(tmp_path, content)).stderr
+    content["images"][0] |= {"width": 40, "height": 80}
+    assert "EXIF" in refused("eval", results, "--truth", as_coco(tmp_path, content))
+
+
+def test_classes_that_differ_in_punctuation_are_reported(tmp_path):
+    data = write(as_table(tmp_path), "image,label\na,hot dog\nb,Hot_dog\nc,猫\nd,犬")
+    assert read_dataset(data).problems == [f"{data} has both 'hot dog' and 'hot_dog'. They are read as two classes."]
+
+
 def test_one_class_against_negatives(tmp_path):
     paint(tmp_path, ["crack/1.jpg", "crack/2.jpg", "Background/1.jpg"])
     write(tmp_path / "out/model.h5", "no class")

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from wsod.datasets.images import load_picture, picture_size
 from wsod.errors import UnreadableImage
@@ -21,6 +21,19 @@ def test_pictures_come_out_upright(tmp_path, orientation, suffix):
     with Image.open(path) as image:
         assert np.array_equal(pixels(path), ImageOps.exif_transpose(image))
     assert load_picture(path, 500).size == picture_size(path) == ((40, 64) if orientation > 4 else (64, 40))
+
+
+def test_exif_after_a_png_s_pixels_counts_for_its_size(tmp_path):
+    path, exif = tmp_path / "a.png", Image.Exif()
+    Image.fromarray(RAMP).save(path)
+    assert picture_size(path) == (64, 40)
+    exif[274] = 6
+    plain = path.read_bytes()
+    with path.open("wb") as file:
+        file.write(plain[:-12])
+        PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes()[6:])
+        file.write(plain[-12:])
+    assert picture_size(path) == load_picture(path, 500).size == (40, 64)
 
 
 def test_broken_exif_is_passed_over(tmp_path):

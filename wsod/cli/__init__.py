@@ -1,7 +1,9 @@
 """The command line. Each command parses, calls its stage and prints; heavy imports wait until it runs."""
 
 import errno
+import io
 import logging
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -48,6 +50,8 @@ def main() -> None:
     wsod run photos/ -o out/
     wsod detect out/model.h5 new.jpg --draw drawn/
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # names print in any locale
     log = logging.getLogger("wsod")
     log.handlers, log.propagate = [ToStderr()], False
     log.setLevel(logging.INFO)

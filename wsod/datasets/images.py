@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import struct
 import warnings
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from wsod.errors import UnreadableImage, UserError
 
 SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm".split())  # noqa: SIM905
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+PNG_TAIL_BYTES = 2**17
 FAULTS = OSError, ValueError, SyntaxError, Image.DecompressionBombError
 
 UPRIGHT = {
@@ -78,7 +80,9 @@ def picture_size(path: Path) -> tuple[int, int] | None:
     try:
         with Image.open(path, formats=FORMATS) as image:
             width, height = image.size  # a TIFF gives them upright
-            return (height, width) if image.format != "TIFF" and 5 <= _orientation(image) <= 8 else (width, height)
+            if image.format == "TIFF" or (image.format == "PNG" and not _may_hold_exif(path, image)):
+                return width, height
+            return (height, width) if 5 <= _orientation(image) <= 8 else (width, height)
     except FAULTS:
         return None
 
@@ -104,6 +108,14 @@ def _unreadable(path: Path, error: Exception) -> UnreadableImage:
         f"{path} cannot be read as a picture: {reason}\n"
         "Replace or remove it, or pass --skip-unreadable. Finished work is kept."
     )
+
+
+def _may_hold_exif(path: Path, png: Image.Image) -> bool:
+    """EXIF data can follow a PNG's pixels, so Pillow decodes them all to look for it. This reads only the end."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - PNG_TAIL_BYTES, 0))
+        text = repr(list(png.info)).encode() + file.read()
+    return re.search(rb"eXIf|exif|XML:com.adobe.xmp", text) is not None
 
 
 def _orientation(image: Image.Image) -> int:

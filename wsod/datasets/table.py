@@ -58,7 +58,7 @@ def read_table(path: Path, images: Path | None) -> Dataset:
     listed = list(entries.values())
     refuse_fractions(path, listed)
     classes = _real_classes([table.header[i] for i in class_columns])
-    problems = [] if boxes else unread_boxes(path, keys)
+    problems = ([] if boxes else unread_boxes(path, keys)) + _typing_slips(path, listed)
     return Dataset(path, root, listed, classes, notes=negatives_note(path, listed), problems=problems)
 
 
@@ -67,6 +67,17 @@ def _split(cell: str) -> list[str]:
     if cell.startswith("[") and cell.endswith("]"):
         return [tag.strip("'\"") for tag in _split(cell[1:-1])]
     return [unguard_formula(tag.strip()) for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
+
+
+def _typing_slips(path: Path, entries: list[Entry]) -> list[str]:
+    """The problem, for each pair of classes that differ only in punctuation."""
+    seen: dict[str, str] = {}
+    names = sorted({class_key(tag) for entry in entries for tag in entry.tags or ()})
+    return [
+        f"{path} has both {other!r} and {name!r}. They are read as two classes."
+        for name in names
+        if (other := seen.setdefault(re.sub(r"[\s_.:!?'\"-]", "", name), name)) != name
+    ]
 
 
 def _real_classes(names: list[str]) -> list[str]:

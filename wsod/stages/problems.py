@@ -6,7 +6,7 @@ from wsod.errors import UserError, some_of
 from wsod.parallel import thread_map
 from wsod.progress import track
 from wsod.stages.joins import check_trainable
-from wsod.stages.truth import sideways
+from wsod.stages.truth import resized, sideways
 
 OVERHANG = 2
 """Pixels. Tools that count from 0 and from 1 differ by less."""
@@ -21,9 +21,7 @@ def problems_of(dataset: Dataset) -> list[str]:
     faults = {
         "cannot be opened": [index for index in range(len(entries)) if index not in sizes],
         "have width and height swapped in their annotations, which may ignore EXIF orientation": sorted(turned),
-        "have another size than their annotations state": [
-            index for index, size in upright.items() if entries[index].stated_size not in (None, size)
-        ],
+        "have another size than their annotations state": resized(dataset, sizes),
         "have boxes that reach outside, and are clipped": [
             index for index, size in upright.items() if _overhangs(entries[index], size)
         ],

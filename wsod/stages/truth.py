@@ -6,7 +6,8 @@ from dataclasses import replace
 from wsod.artifacts.records import Records
 from wsod.datasets.images import picture_size
 from wsod.datasets.model import Dataset, Objects, Sizes
-from wsod.errors import UserError
+from wsod.errors import UserError, some_of
+from wsod.progress import log
 from wsod.stages.joins import rows_in
 
 
@@ -46,6 +47,15 @@ def sideways(truth: Dataset, sizes: Sizes) -> list[int]:
     ]
 
 
+def resized(truth: Dataset, sizes: Sizes) -> list[int]:
+    """The boxed pictures whose annotations state some other size."""
+    return [
+        index
+        for index, size in sizes.items()
+        if truth.entries[index].instances and truth.entries[index].stated_size not in (None, size, size[::-1])
+    ]
+
+
 def fitted_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list[Objects | None]:
     """Clipped boxes. Those that were drawn on a picture turned sideways are refused."""
     if turned := sideways(truth, sizes):
@@ -54,5 +64,9 @@ def fitted_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list
             f"{truth.source} gives {truth.entries[turned[0]].path} as {height}×{width}, "
             f"but upright it is {width}×{height}.\n"
             "Its boxes may ignore the EXIF orientation. Draw them on the upright picture, or mend the size."
+        )
+    if others := [truth.entries[index].path for index in resized(truth, sizes)]:
+        log.warning(
+            "%s states other sizes than these have, so its boxes may not fit: %s.", truth.source, some_of(others)
         )
     return truth.objects(classes, sizes)
