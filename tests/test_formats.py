@@ -176,6 +176,12 @@ def test_evaluation_uses_the_boxed_pictures_and_leaves_out_absent_classes(tmp_pa
     assert "2 of the 4 pictures have true boxes" in text and "no such objects: dog" in text
 
 
+def test_tags_alone_score_classification(tmp_path):
+    data = write(as_table(tmp_path), "image,label\na,cat;dog\nb,cat\nc,\nd,dog\n")
+    scores = evaluate(detections_file(tmp_path / "d.h5", data), read_dataset(data))
+    assert (scores.mean.map, scores.classes["cat"].classification_map) == (None, 1) and "no boxes" in scores.notes[0]
+
+
 def test_info_lists_the_problems(tmp_path):
     content = coco_content()
     content["images"][0] |= {"width": 40, "height": 80}

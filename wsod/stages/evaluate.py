@@ -73,7 +73,9 @@ def evaluate(path: Path, truth: Dataset, coco: bool = False) -> Evaluation:
     n_boxed = sum(found is not None for found in objects)
     empty = [name for name, scores in classes.items() if not scores.n_objects]
     empty += [name for name, index in zip(detections.classes, columns, strict=True) if index < 0]
-    if n_boxed < len(objects):
+    if not n_boxed:
+        notes.append("The truth has tags and no boxes, so only the classification of pictures is scored.")
+    elif n_boxed < len(objects):
         notes.append(f"{n_boxed} of the {len(objects)} pictures have true boxes; only those count for AP and CorLoc.")
     if n_boxed and empty:
         notes.append(f"Left out of the mean, as the truth has no such objects: {', '.join(empty)}.")
