@@ -92,6 +92,13 @@ def test_coco_ap_says_what_to_install(tmp_path, monkeypatch):
     assert "pip install pycocotools" in refused(*command, "--coco")
 
 
+def test_results_of_a_class_that_the_coco_file_lacks_are_left_out_of_its_scores(tmp_path):
+    data = as_coco(tmp_path)
+    detections = detections_file(tmp_path / "d.h5", data, FOUND | {"c.jpg": [("bird", 0.9, (0, 0, 9, 9))]})
+    results = exported(detections, "coco-results", "--ids", data)
+    assert "no such objects: bird" in wsod("eval", results, "--truth", data).stdout
+
+
 def test_a_coco_data_set_is_whole(detections):
     index = COCO(exported(detections, "coco"))
     assert index.dataset["info"] and len(index.imgs) == 4 and list(index.anns) == [1, 2, 3, 4]

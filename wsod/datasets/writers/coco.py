@@ -16,8 +16,8 @@ DESCRIPTION = "Boxes found by wsod"
 class CocoIds:
     images: list[CocoId]
     classes: list[CocoId]
-    original: bool
-    """Whether they come from a COCO file."""
+    original: list[bool]
+    """For each class, whether its id and the pictures' come from a COCO file."""
 
     @classmethod
     def of(cls, source_ids: Sequence[str], classes: Sequence[str], category_ids: Mapping[str, CocoId]) -> "CocoIds":
@@ -25,18 +25,19 @@ class CocoIds:
         known = {class_key(name): key for name, key in category_ids.items()}
         fresh = count(max((key for key in known.values() if isinstance(key, int)), default=0) + 1)
         columns = [known[key] if key in known else next(fresh) for key in map(class_key, classes)]
+        original = [class_key(name) in known for name in classes]
         if category_ids:
-            return cls([id_from_text(text) for text in source_ids], columns, True)
+            return cls([id_from_text(text) for text in source_ids], columns, original)
         numbers: list[CocoId] = [int(text) for text in source_ids if text.isdecimal() and len(text) < 16]
         numbered = len(set(numbers)) == len(source_ids)
-        return cls(numbers if numbered else list(range(1, len(source_ids) + 1)), columns, False)
+        return cls(numbers if numbered else list(range(1, len(source_ids) + 1)), columns, original)
 
 
 def coco_results(content: Content, ids: CocoIds) -> list[dict[str, Any]]:
     """Ids that no COCO file explains come with their names."""
     classes = content.detections.classes
     return [
-        result if ids.original else result | {"file_name": path, "category_name": classes[column]}
+        result if ids.original[column] else result | {"file_name": path, "category_name": classes[column]}
         for path, column, result in _results(content, ids)
     ]
 
