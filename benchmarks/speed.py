@@ -4,6 +4,8 @@ import runpy
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,8 +23,10 @@ from wsod.datasets.images import load_picture
 from wsod.datasets.model import Dataset
 from wsod.evaluation.metrics import best_overlaps
 from wsod.features.backbone import Backbone
+from wsod.features.regions import Regions
 from wsod.features.scaling import Scaling
-from wsod.learning.linear import windows_of
+from wsod.learning.linear import stored_field, windows_of
+from wsod.learning.on_device import DeviceSum
 from wsod.learning.soft_latent import SoftLatentObjective, margins_for
 from wsod.parallel import thread_map
 from wsod.proposals import opencv_engine
@@ -53,7 +57,7 @@ def opencv_boxes(path: Path) -> np.ndarray:
 
 def report(peer: str, theirs: float, ours: float, count: int, name: str = "wsod") -> None:
     print(
-        f"{peer}: {1000 * theirs / count:.2f} ms an image; {name}: {1000 * ours / count:.2f} ms; {theirs / ours:.1f}x"
+        f"{peer}: {1000 * theirs / count:.3f} ms an image; {name}: {1000 * ours / count:.3f} ms; {theirs / ours:.2f}x"
     )
 
 
@@ -114,32 +118,85 @@ def features(data: Path, count: int, device: str) -> None:
         )
 
 
+def random_problem(images: list) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:
+    """20 classes, of which an image has 1.5 as in VOC2007, and a point to evaluate the objective at."""
+    random, scaling = np.random.default_rng(0), Scaling.fit(image[stored_field(image)] for image in images)
+    labels = np.where(random.random((len(images), 20)) < 0.075, 1, -1)
+    labels[0], labels[1] = 1, -1  # the balanced margin needs both labels of every class
+
+    def windows(index: int, mirrored: bool = False) -> Regions:
+        return windows_of(images[index], scaling, mirrored)
+
+    ours = SoftLatentObjective(
+        windows, labels, margins_for(labels, "balanced"), 1e-4, 1, partial(windows, mirrored=True)
+    )
+    return ours, scaling, random.normal(size=(len(scaling.mean) + 1, 20))
+
+
+def median_seconds(*works: Callable) -> np.ndarray:
+    """In turns, so that a change in the machine's speed falls on all alike."""
+    return np.median([[timed(work)[1] for work in works] for _ in range(7)], axis=0)
+
+
+def against_the_author(images: list, kernel: Path, name: str) -> None:
+    ours, _, parameters = random_problem(images)
+    offsets = np.cumsum([0, *(len(image["boxes"]) for image in images)])
+    windows = np.ones((offsets[-1], len(parameters)), np.float32)
+    for index, (start, stop) in enumerate(pairwise(offsets)):
+        windows[start:stop, :-1] = ours.regions(index).vectors(np.arange(stop - start))
+    author = runpy.run_path(str(kernel))["load"]()
+
+    def theirs() -> float:
+        pairs = zip(parameters.T, ours.labels.T, strict=True)
+        return sum(author(w, windows, offsets, y, 1e-4, 1)[0] for w, y in pairs)
+
+    print(f"objective: {theirs():.5f} from the author's C, {ours(parameters)[0]:.5f} from wsod")
+    report("the author's C", *median_seconds(theirs, lambda: ours(parameters)), len(images), name)
+
+
+def first_records(features: Path, count: int) -> list:
+    records = read_records(features, "features")
+    return [records[row] for row in range(min(count, len(records)))]
+
+
 @main.command()
 @click.argument("features", type=PATH)
 @click.argument("kernel", type=PATH)
 @click.option("--count", default=300)
 def objective(features: Path, kernel: Path, count: int) -> None:
     """Against the author's C on the same windows, 20 classes. KERNEL is a Python file whose `load()` builds it."""
-    records, random = read_records(features, "features"), np.random.default_rng(0)
-    images = [records[row] for row in range(min(count, len(records)))]
-    scaling = Scaling.fit(image["cells"] for image in images)
-    labels = np.where(random.random((len(images), 20)) < 0.2, 1, -1)
-    parameters = random.normal(size=(len(scaling.mean) + 1, 20))
-    ours = SoftLatentObjective(
-        lambda i: windows_of(images[i], scaling), labels, margins_for(labels, "balanced"), 1e-4, 1
-    )
+    against_the_author(first_records(features, count), kernel, "wsod")
 
-    vectors = [windows_of(image, scaling).scores(torch.eye(len(scaling.mean))).numpy() for image in images]
-    offsets = np.cumsum([0, *map(len, vectors)])
-    windows = np.pad(np.concatenate(vectors), ((0, 0), (0, 1)), constant_values=1)
-    author = runpy.run_path(str(kernel))["load"]()
 
-    def theirs() -> float:
-        return sum(author(w, windows, offsets, y, 1e-4, 1)[0] for w, y in zip(parameters.T, labels.T, strict=True))
+@main.command()
+@click.argument("kernel", type=PATH)
+@click.option("--count", default=32)
+def dense_objective(kernel: Path, count: int) -> None:
+    """The same on random stored vectors of the paper's size: 1,500 windows of 4,096 features and a bias."""
+    vectors = np.random.default_rng(0).random((count, 1500, 4096), np.float32)
+    for dtype in ("float32", "float16"):
+        images = [{"boxes": own[:, :4], "vectors": own} for own in vectors.astype(dtype, copy=False)]
+        against_the_author(images, kernel, f"wsod, stored as {dtype}")
 
-    print(f"objective: {theirs():.5f} from the author's C, {ours(parameters)[0]:.5f} from wsod")
-    seconds = [np.median([timed(work)[1] for _ in range(5)]) for work in (theirs, lambda: ours(parameters))]
-    report("the author's C", *seconds, len(images))
+
+@main.command()
+@click.argument("features", type=PATH)
+@click.option("--count", default=300)
+@click.option("--device", help="Also check and time the batched code on this device.")
+def regularisers(features: Path, count: int, device: str | None) -> None:
+    """A pass with both regularisers against one with mirror images alone. FEATURES were made with --flip."""
+    images = first_records(features, count)
+    plain, scaling, parameters = random_problem(images)
+    flip, full = replace(plain, flip=True), replace(plain, flip=True, symmetry=1.0, exclusion=1.0)
+    value, gradient = full.sum_over(full.known, parameters)
+    seconds = median_seconds(lambda: full(parameters), lambda: flip(parameters))
+    report("with both regularisers", *seconds, len(images), "flip alone")
+    if device:
+        batched = DeviceSum(full, dict(enumerate(images)), scaling, torch.device(device))
+        own_value, own_gradient = batched(parameters)
+        errors = abs(own_value / value - 1), np.linalg.norm(own_gradient - gradient) / np.linalg.norm(gradient)
+        print("relative difference on {}: value {:.1e}, gradient {:.1e}".format(device, *errors))
+        report("compiled", seconds[0], *median_seconds(lambda: batched(parameters)), len(images), device)
 
 
 @main.command()
