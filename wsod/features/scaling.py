@@ -30,9 +30,13 @@ class Scaling:
     @classmethod
     def fit(cls, maps: Iterable[np.ndarray]) -> "Scaling":
         """maps: (n_cells, n_features) each. A map that is not finite is passed over here; training names it."""
-        sample = (as_tensor(cells).float() for cells in maps)
-        moments = np.array([[x.mean(0).numpy(), x.square().mean(0).numpy()] for x in sample], np.float64)
-        mean, square = np.ma.masked_invalid(moments).mean(0).filled(0)
+        sums, count = np.zeros((2, 1)), 0
+        for cells in maps:
+            x = as_tensor(cells).to(torch.float32, copy=True)
+            moments = np.array([x.mean(0).numpy(), x.square_().mean(0).numpy()], np.float64)
+            finite = bool(np.isfinite(moments).all())
+            sums, count = sums + np.where(finite, moments, 0), count + finite
+        mean, square = sums / max(count, 1)
         return cls(mean.astype(np.float32), np.array(max((square - mean**2).sum(), 1e-12) ** 0.5, np.float32))
 
     def __call__(self, cells: np.ndarray) -> Tensor:
