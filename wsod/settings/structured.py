@@ -1,0 +1,11 @@
+"""Choices and defaults of the max-margin methods."""
+
+from typing import Literal
+
+Solver = Literal["frank-wolfe", "cutting-plane", "subgradient", "perceptron"]
+Rescaling = Literal["margin", "slack"]
+
+DEFAULT_SOLVER: Solver = "frank-wolfe"
+DEFAULT_RESCALING: Rescaling = "margin"
+STRUCTURED_L2 = 1e-4
+LATENT_L2 = 1e-4
