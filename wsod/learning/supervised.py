@@ -1,0 +1,87 @@
+"""The structured SVM for detection (after Blaschko and Lampert, 2008): true boxes in, a linear model out."""
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import numpy as np
+
+from wsod.boxes import pairwise_iou
+from wsod.datasets.model import Objects
+from wsod.evaluation.matching import HIT_IOU
+from wsod.features.regions import Regions
+from wsod.learning.linear import LinearScorer
+from wsod.learning.supervised_windows import ImageExample, Present, in_threads
+from wsod.settings.structured import Rescaling, Solver
+from wsod.structured import LazyExamples, solve
+from wsod.tensors import one_image_a_core
+
+TOLERANCE = 0.01
+"""The duality gap to reach, as a share of the objective."""
+
+
+def fit_structured(
+    regions: Callable[[int], Regions],
+    n_features: int,
+    proposals: Sequence[np.ndarray],
+    truths: Sequence[Objects],
+    n_classes: int,
+    *,
+    solver: str,
+    rescaling: str,
+    l2: float,
+    max_iterations: int,
+    tick: Callable[[], object],
+) -> tuple[LinearScorer, str]:
+    """Returns the model and a line for the log. An iteration is a pass over the images, and `tick` follows each."""
+    with one_image_a_core():
+        solution = solve(
+            detection_problem(regions, n_features, proposals, truths, n_classes),
+            l2,
+            solver=cast(Solver, solver),
+            rescaling=cast(Rescaling, rescaling),
+            tolerance=TOLERANCE,
+            max_passes=max_iterations,
+            each=in_threads,
+            tick=tick,
+        )
+    if solution.mistakes is None:
+        figures = f"objective {solution.objective:.5f}, duality gap {solution.gap:.5f}"
+    else:
+        figures = f"{solution.mistakes} updates, mean loss {solution.objective:.5f} in the last pass"
+    outcome = "converged" if solution.converged else "did NOT converge"
+    return LinearScorer.of(solution.weights.T), f"The {solver} solver {outcome} in {solution.passes} passes; {figures}."
+
+
+def detection_problem(
+    regions: Callable[[int], Regions],
+    n_features: int,
+    proposals: Sequence[np.ndarray],
+    truths: Sequence[Objects],
+    n_classes: int,
+) -> LazyExamples:
+    """Each object is stood for by its best proposal. One that no proposal hits is treated as difficult.
+
+    A class that would have no object left keeps those that its proposals fit nearly best.
+    """
+    reach = np.zeros(n_classes)
+    for boxes, truth in zip(proposals, truths, strict=True):
+        counted = (truth.classes >= 0) & ~truth.difficult
+        np.maximum.at(reach, truth.classes[counted], pairwise_iou(truth.boxes[counted], boxes).max(1))
+    floors = np.where(reach >= HIT_IOU, HIT_IOU, np.maximum(reach / 2, 1e-6))
+    targets = [_targets(boxes, truth, floors) for boxes, truth in zip(proposals, truths, strict=True)]
+    return LazyExamples(lambda i: ImageExample(i, regions(i), n_features, *targets[i]), len(targets))
+
+
+def _targets(boxes: np.ndarray, truth: Objects, floors: np.ndarray) -> tuple[dict[int, Present], np.ndarray]:
+    """The classes present, and which are absent. A class with only difficult objects is neither."""
+    present, absent = {}, np.ones(len(floors), bool)
+    for column in np.unique(truth.classes[truth.classes >= 0]).tolist():
+        absent[column], own = False, truth.classes == column
+        overlaps = pairwise_iou(truth.boxes[own], boxes)
+        best = overlaps.max(1)
+        if (usable := ~truth.difficult[own] & (best >= floors[column])).any():
+            # IoU counts against the best that a proposal reaches, so that the truth has no loss.
+            losses = 1 - (overlaps[usable] / best[usable, None]).max(0)
+            losses[(overlaps[~usable] >= HIT_IOU).any(0)] = 0
+            present[column] = Present(overlaps[usable].argmax(1), losses)
+    return present, absent
