@@ -25,6 +25,7 @@ _HOMES = {
     "export": "stages.export",
     "make_report": "stages.report",
     "run": "stages.run",
+    "download": "stages.download",
 }
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from wsod.datasets import read_dataset as read_dataset
     from wsod.errors import UserError as UserError
     from wsod.stages.detect import detect as detect
+    from wsod.stages.download import download as download
     from wsod.stages.evaluate import evaluate as evaluate
     from wsod.stages.export import export as export
     from wsod.stages.features import make_features as make_features

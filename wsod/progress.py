@@ -7,17 +7,27 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tqdm import tqdm
-
 Item = TypeVar("Item")
 LOG_SECONDS = 30
 
 log = logging.getLogger("wsod")
 
 
+class ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def log_to_stderr() -> None:
+    log.handlers, log.propagate = [ToStderr()], False
+    log.setLevel(logging.INFO)
+
+
 @contextmanager
 def counter(title: str, total: int | None = None) -> Iterator[Callable[[], object]]:
     """Yield a function to call after each step."""
+    from tqdm import tqdm
+
     if sys.stderr.isatty():
         with tqdm(desc=title, total=total, leave=False, delay=0.5) as bar:
             yield bar.update

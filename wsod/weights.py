@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from wsod.errors import UserError
+from wsod.progress import log
 
 FILES = ("config.json", "model.safetensors")
 
@@ -30,17 +31,58 @@ def weights_id(name: str) -> str:
     return hasher.hexdigest()[:32]
 
 
-def hub_folder(repository: str) -> Path:
-    """The cached folder of a Hugging Face model. The network is used only if a file is not yet there."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def backbone_folder(name: str) -> Path:
+    """`name` is a local folder, a timm name or a hub repository such as `timm/resnet18.a1_in1k`."""
+    if folder := local_folder(name):
+        return folder
+    if "/" in name:
+        return hub_folder(name.removeprefix("hf-hub:"))
+    if folder := _cached_folder(f"timm/{name}"):
+        return folder
+
+    import timm
 
     try:
+        repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
+    except RuntimeError:  # a known architecture with an unknown tag
+        repository = None
+    if not repository:
+        raise UserError(
+            f"{name!r} is neither a pretrained timm model nor a folder.\n"
+            "Pass a name from timm.list_pretrained(), such as resnet18.a1_in1k, or a local folder."
+        )
+    return hub_folder(repository)
+
+
+def segmenter_folder(name: str) -> Path:
+    return local_folder(name) or hub_folder(name)
+
+
+def _cached_folder(repository: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        paths = [try_to_load_from_cache(repository, file) for file in FILES]
+    except ValueError:  # no name that the hub allows
+        return None
+    return Path(str(paths[-1])).parent if all(isinstance(path, str) for path in paths) else None
+
+
+def hub_folder(repository: str) -> Path:
+    """The cached folder of a Hugging Face model. The network is used only if a file is not yet there."""
+    if folder := _cached_folder(repository):
+        return folder
+
+    from huggingface_hub import hf_hub_download
+
+    log.info("Downloading %s.", repository)
+    try:
         for file in FILES:
-            cached = try_to_load_from_cache(repository, file)
-            path = cached if isinstance(cached, str) else hf_hub_download(repository, file)
+            path = hf_hub_download(repository, file)
     except Exception as error:  # the hub client lets its HTTP library's own errors through
         raise UserError(
             f"The model {repository} is not in the cache and could not be downloaded ({type(error).__name__}).\n"
-            f"Check the name and the network, or pass a local folder with its {' and '.join(FILES)}."
+            f"Check the name, run `wsod download` where there is a network, "
+            f"or pass a local folder with its {' and '.join(FILES)}."
         ) from error
     return Path(path).parent

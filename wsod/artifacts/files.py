@@ -60,11 +60,20 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = folder / f".{path.name[:40]}.{uuid.uuid4().hex[:12]}.tmp"
     try:
         yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
+        _sync(temporary)
         temporary.replace(path)
+        with suppress(OSError):  # some file systems cannot sync a folder
+            _sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

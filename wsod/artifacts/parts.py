@@ -54,6 +54,9 @@ class Workspace:
             return self._open(path)[place]
 
         write_records(self.output, header, catalogue, record)
+        self.clear()
+
+    def clear(self) -> None:
         self._open.cache_clear()
         shutil.rmtree(self.folder, ignore_errors=True)
 

@@ -2,7 +2,6 @@
 
 import errno
 import io
-import logging
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,6 +12,7 @@ import click
 from wsod.cli import completion
 from wsod.cli.config import config_option
 from wsod.errors import UserError
+from wsod.progress import log_to_stderr
 
 
 class Commands(click.Group):
@@ -33,11 +33,6 @@ class Commands(click.Group):
             ) from error
 
 
-class ToStderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
-
-
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="wsod")
 def main() -> None:
@@ -52,9 +47,7 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # names print in any locale
-    log = logging.getLogger("wsod")
-    log.handlers, log.propagate = [ToStderr()], False
-    log.setLevel(logging.INFO)
+    log_to_stderr()
 
 
 for name in "run proposals features train masks refine detect evaluate export report info imports download".split():  # noqa: SIM905

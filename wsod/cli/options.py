@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from wsod.settings import DEFAULT_DEVICE
+from wsod.settings import DEFAULT_DEVICE, DEFAULT_PRESET, PRESETS
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -24,6 +24,7 @@ def _parse_shard(ctx: click.Context, param: click.Parameter, value: str | None) 
 
 
 labels = click.option("--labels", type=PATH, required=True, metavar="DATA", help="The tags. Boxes in it are not used.")
+boxes = click.option("--boxes", type=PATH, metavar="DATA", help="True boxes for some of the pictures.")
 images = click.option("--images", type=PATH, metavar="DIR", help="Where the pictures are, if not in the usual place.")
 device = click.option(
     "--device", default=DEFAULT_DEVICE, help="cpu, cuda, cuda:1, ...; auto takes a GPU if there is one."
@@ -32,3 +33,10 @@ shard = click.option(
     "--shard", metavar="I/N", callback=_parse_shard, help="Compute share I of N (from 0) as parts, and stop."
 )
 skip_unreadable = click.option("--skip-unreadable", is_flag=True, help="Go on past broken pictures, and record them.")
+
+preset = click.option(
+    "--preset", type=click.Choice(list(PRESETS)), default=DEFAULT_PRESET, help="Time against accuracy."
+)
+no_masks = click.option("--no-masks", is_flag=True, help="Use no segmentation model.")
+backbone = click.option("--backbone", help="As in `features`; overrides the preset.")
+segmenter = click.option("--segmenter", help="As in `masks`; overrides the preset.")

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from wsod.cli import options
+from wsod.cli.memory import memory
 from wsod.settings import RefineSettings
 
 
@@ -13,9 +14,20 @@ from wsod.settings import RefineSettings
 @options.labels
 @options.output("the refined model")
 @click.option("--masks", type=options.PATH, help="Candidates from `wsod masks`. Without it, SAM 2 plays no part.")
+@options.boxes
+@click.option(
+    "--head-features",
+    type=options.PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Train the head on these features, and use FEATURES only to find pseudo-boxes. "
+    "Repeat it for further sizes; the model detects at the first.",
+)
+@click.option("--width", default=RefineSettings.width, help="The head's channels.")
 @click.option("--epochs", default=RefineSettings.epochs, help="Passes over the pictures; small sets get more.")
 @click.option("--seed", default=RefineSettings.seed, help="The same inputs and seed give the same model.")
 @options.device
+@memory
 @options.images
 def command(
     model: Path,
@@ -23,7 +35,10 @@ def command(
     labels: Path,
     output: Path,
     masks: Path | None,
+    boxes: Path | None,
+    head_features: tuple[Path, ...],
     device: str,
+    memory: int | None,
     images: Path | None,
     **settings: Any,
 ) -> None:
@@ -35,4 +50,16 @@ def command(
     from wsod.datasets import read_dataset
     from wsod.stages.refine import refine
 
-    refine(model, features, read_dataset(labels, images).tags(), output, masks, RefineSettings(**settings), device)
+    tags, truth = read_dataset(labels, images).tags(), read_dataset(boxes, images) if boxes else None
+    refine(
+        model,
+        features,
+        tags,
+        output,
+        masks,
+        RefineSettings(**settings),
+        device,
+        boxes=truth,
+        head_features=head_features,
+        memory=memory,
+    )

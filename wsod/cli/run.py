@@ -1,18 +1,15 @@
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 
 from wsod.cli import options
-from wsod.settings import DEFAULT_PRESET, PRESETS
+from wsod.cli.given import given
+from wsod.cli.memory import memory
+from wsod.errors import UserError
+from wsod.settings import PRESETS, SlurmSettings
 from wsod.settings.linear import Engine, Mode
-
-Settings = TypeVar("Settings", bound=Any)
-
-
-def _override(settings: Settings, **changes: Any) -> Settings:
-    return settings and replace(settings, **{name: value for name, value in changes.items() if value is not None})
 
 
 @click.command("run")
@@ -21,25 +18,49 @@ def _override(settings: Settings, **changes: Any) -> Settings:
 @click.option(
     "--test", type=options.PATH, metavar="DATA", help="Also detect on this data, and score it if it has boxes."
 )
-@click.option("--preset", type=click.Choice(list(PRESETS)), default=DEFAULT_PRESET, help="Time against accuracy.")
-@click.option("--no-masks", is_flag=True, help="Use no segmentation model.")
+@options.preset
+@options.no_masks
 @click.option("--no-refine", is_flag=True, help="Stop at the linear model.")
+@options.boxes
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="As in `proposals`.")
 @click.option("--engine", type=click.Choice(get_args(Engine)), help="As in `proposals`.")
 @click.option("--max-boxes", type=int, help="As in `proposals`.")
-@click.option("--backbone", help="As in `features`; overrides the preset.")
+@options.backbone
 @click.option("--size", type=int, help="As in `features`; overrides the preset.")
 @click.option("--l2", "--lambda", type=float, help="As in `train`.")
-@click.option("--segmenter", help="As in `masks`; overrides the preset.")
+@options.segmenter
 @click.option("--epochs", type=int, help="As in `refine`; overrides the preset.")
 @click.option("--seed", type=int, help="As in `refine`.")
 @options.device
+@memory
 @options.images
 @click.option(
     "--test-images", type=options.PATH, metavar="DIR", help="Where the test pictures are, if not with the others."
 )
 @options.skip_unreadable
-def command(data: Path, output: Path, test: Path | None, images: Path | None, **given: Any) -> None:
+@click.option(
+    "--slurm", is_flag=True, help="Submit the stages as SLURM jobs, and return. Each asks for --memory, or 8G."
+)
+@click.option("--partition", help="For --slurm.")
+@click.option("--account", help="For --slurm.")
+@click.option("--time", default=SlurmSettings.time, help="For --slurm: minutes, after which a job is queued again.")
+@click.option("--gpus", default=SlurmSettings.gpus, help="For --slurm: 1 gives a GPU to each job that can use it.")
+@click.option("--cpus", default=SlurmSettings.cpus, help="For --slurm: the cores of each job.")
+@click.option("--shards", default=SlurmSettings.shards, help="For --slurm: the jobs of each per-image stage.")
+def command(
+    data: Path,
+    output: Path,
+    test: Path | None,
+    preset: str,
+    boxes: Path | None,
+    device: str,
+    memory: int | None,
+    images: Path | None,
+    test_images: Path | None,
+    skip_unreadable: bool,
+    slurm: bool,
+    **changes: Any,
+) -> None:
     """Tagged pictures in, a detector and boxes out.
 
     Run it again after a stop or a change, and it redoes only what is missing.
@@ -51,18 +72,25 @@ def command(data: Path, output: Path, test: Path | None, images: Path | None, **
     from wsod.report.tables import score_table
     from wsod.stages.run import run
 
-    preset = PRESETS[given["preset"]]
-    settings = replace(
-        preset,
-        proposals=_override(preset.proposals, mode=given["mode"], engine=given["engine"], max_boxes=given["max_boxes"]),
-        features=_override(preset.features, backbone=given["backbone"], size=given["size"]),
-        train=_override(preset.train, l2=given["l2"]),
-        masks=None if given["no_masks"] else _override(preset.masks, segmenter=given["segmenter"]),
-        refine=None if given["no_refine"] else _override(preset.refine, epochs=given["epochs"], seed=given["seed"]),
+    wants = {field.name: changes.pop(field.name) for field in fields(SlurmSettings) if field.name in changes}
+    if not slurm and (unused := given(wants)):
+        raise UserError(f"--{unused[0]} is a setting of --slurm.\nAdd --slurm, or leave it out.")
+    outcome = run(
+        read_dataset(data, images),
+        output,
+        PRESETS[preset].varied(**changes),
+        read_dataset(test, test_images or images) if test else None,
+        device,
+        skip_unreadable,
+        boxes=read_dataset(boxes, images) if boxes else None,
+        memory=None if slurm else memory,
+        slurm=SlurmSettings(**wants, memory=memory or SlurmSettings.memory) if slurm else None,
     )
-    dataset = read_dataset(data, images)
-    held_out = read_dataset(test, given["test_images"] or images) if test else None
-    outcome = run(dataset, output, settings, held_out, given["device"], given["skip_unreadable"])
+    if slurm:
+        click.echo("".join(f"{job}\t{name}\n" for name, job in outcome.jobs.items()))
+        click.echo(f"Once the jobs are done, open {outcome.report}")
+        return
     if outcome.scores:
         click.echo(score_table("file", [(name, scores.mean) for name, scores in outcome.scores.items()]) + "\n")
     click.echo(f"The detector is {outcome.model}, and its boxes are in {output / 'detections.h5'}.")
+    click.echo(f"To see them, open {outcome.report}")

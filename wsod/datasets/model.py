@@ -105,6 +105,10 @@ class Dataset:
     def paths(self) -> list[str]:
         return [entry.path for entry in self.entries]
 
+    @property
+    def has_boxes(self) -> bool:
+        return any(entry.instances for entry in self.entries)
+
     def tags(self) -> Tags:
         """A class whose instances in a picture are all difficult is unknown there."""
         tagged = [(row, name) for row, entry in enumerate(self.entries) for name in entry.tags or ()]

@@ -1,7 +1,7 @@
 """A timm CNN or ViT that turns a picture into a map of feature vectors."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import timm
@@ -9,16 +9,26 @@ import torch
 from PIL import Image
 
 from wsod.errors import UserError
+from wsod.features.attention import AttentionTap
+from wsod.features.batching import Batcher
 from wsod.tensors import fast_dtype, normalised_pixels
-from wsod.weights import hub_folder, local_folder
+from wsod.weights import backbone_folder
 
 CNN_STRIDE = 32
+GPU_BATCH_PIXELS = 8 * 448**2
+
+
+class View(NamedTuple):
+    cells: np.ndarray
+    """(rows, columns, n_features) float16. The grid covers the picture from edge to edge."""
+    attention: np.ndarray | None
+    """(rows * columns, n_heads, 4) float16, as `AttentionTap` gives it. Only a ViT has it."""
 
 
 class Backbone:
-    def __init__(self, name: str, size: int, device: torch.device) -> None:
+    def __init__(self, name: str, size: int, device: torch.device, attention: bool = False) -> None:
         self.size, self.device, self.dtype = size, device, fast_dtype(device)
-        self.model = _create(weights_folder(name)).eval().to(device, self.dtype).to(memory_format=torch.channels_last)
+        self.model = _create(backbone_folder(name)).eval().to(device, self.dtype).to(memory_format=torch.channels_last)
         config = self.model.pretrained_cfg
         self.mean, self.std = config["mean"], config["std"]
         self.is_vit = getattr(self.model, "dynamic_img_size", False)
@@ -29,6 +39,8 @@ class Backbone:
             for module in self.model.modules():
                 if hasattr(module, "fused_attn"):
                     module.fused_attn = False
+        self.tap = AttentionTap(self.model if attention and self.is_vit else None)
+        self.batcher = None if device.type == "cpu" else Batcher(self._run, max(2, GPU_BATCH_PIXELS // size**2))
 
     def input_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """The (width, height) that a picture of `size` is resized to: whole cells, and about its own shape."""
@@ -36,47 +48,40 @@ class Backbone:
         width, height = (max(1, round(side * cells_per_pixel)) * self.stride for side in size)
         return self.fixed_size or (width, height)
 
-    @torch.inference_mode()
     def __call__(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[np.ndarray]:
-        """The map of a picture whose original has `size`; with `flip`, also the map of its mirror image.
+        return [view.cells for view in self.views(image, size, flip)]
 
-        A map is (rows, columns, n_features) float16, and its grid covers the picture from edge to edge.
-        """
+    def views(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[View]:
+        """Describe a picture whose original has `size`; with `flip`, its mirror image too."""
         pixels = normalised_pixels(image, self.input_size(size), self.mean, self.std, self.device).to(self.dtype)
-        return [self._map(view) for view in ([pixels, pixels.flip(-1)] if flip else [pixels])]
+        inputs = [pixels, pixels.flip(-1)] if flip else [pixels]
+        return self.batcher(inputs) if self.batcher else [self._run(view, 1)[0] for view in inputs]
 
-    def _map(self, pixels: torch.Tensor) -> np.ndarray:
-        output = self.model.forward_features(pixels)[0].float()
-        if output.ndim == 2:
+    @torch.inference_mode()
+    def _run(self, pixels: torch.Tensor, n_wanted: int) -> list[View]:
+        height, width = pixels.shape[2:]
+        self.tap.start(width // self.stride, height // self.stride, pixels)
+        output = self.model.forward_features(pixels)[:n_wanted]
+        if output.ndim == 3:
             n_prefix = getattr(self.model, "num_prefix_tokens", 0)
-            rows = round(((len(output) - n_prefix) * pixels.shape[2] / pixels.shape[3]) ** 0.5)
-            cells = output[n_prefix:].unflatten(0, (rows, -1))
+            rows = round(((output.shape[1] - n_prefix) * height / width) ** 0.5)
+            cells = output[:, n_prefix:].unflatten(1, (rows, -1))
+        elif getattr(self.model, "output_fmt", "") == "NHWC":
+            cells = output
         else:
-            cells = output if getattr(self.model, "output_fmt", "") == "NHWC" else _level_out(output.permute(1, 2, 0))
-        return cells.half().contiguous().cpu().numpy()
+            cells = _level_out(output.float().permute(0, 2, 3, 1))
+        if (attention := self.tap.finish()) is None:
+            return [View(own, None) for own in _stored(cells)]
+        return [*map(View, _stored(cells), _stored(attention[:n_wanted]))]
+
+
+def _stored(values: torch.Tensor) -> np.ndarray:
+    return values.half().contiguous().cpu().numpy()
 
 
 def _level_out(cells: torch.Tensor) -> torch.Tensor:
     """Signed square roots at unit length. A CNN's raw cells peak so sharply that every box shrinks to one part."""
     return torch.nn.functional.normalize(cells.sign() * cells.abs().sqrt(), dim=-1)
-
-
-def weights_folder(name: str) -> Path:
-    """`name` is a local folder, a timm name or a hub repository such as `timm/resnet18.a1_in1k`."""
-    if folder := local_folder(name):
-        return folder
-    if "/" in name:
-        return hub_folder(name.removeprefix("hf-hub:"))
-    try:
-        repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
-    except RuntimeError:  # a known architecture with an unknown tag
-        repository = None
-    if not repository:
-        raise UserError(
-            f"{name!r} is neither a pretrained timm model nor a folder.\n"
-            "Pass a name from timm.list_pretrained(), such as resnet18.a1_in1k, or a local folder."
-        )
-    return hub_folder(repository)
 
 
 def _create(folder: Path) -> Any:

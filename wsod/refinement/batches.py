@@ -1,4 +1,4 @@
-"""What each cell should predict, and batches of feature maps with those targets."""
+"""The order in which the head sees the pictures, and batches of feature maps with their targets."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,92 +8,84 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.boxes import area, as_boxes, mirror
-from wsod.refinement.labelling import PseudoLabels
+from wsod.refinement.class_maps import Image
+from wsod.refinement.targets import Targets, assign
 from wsod.tensors import as_tensor
 
 BATCH_SIZE = 8
-CENTRE_SHARE = 0.6
-"""The cells in this central share of a box's width and height learn to predict it."""
 CHANNEL_DROPOUT = 0.15
+TRUE_SHARE = 0.3
+"""Pictures with true boxes are repeated until they make up this share of an epoch, or MAX_REPEATS times."""
+MAX_REPEATS = 8
 
 
 @dataclass(frozen=True)
 class Example:
-    views: list[np.ndarray]
-    """The feature map (rows, columns, n_features), and that of the mirror image if there is one."""
+    images: list[Image]
+    """The picture's features at each scale."""
     labels: np.ndarray
     """(n_classes,)"""
-    pseudo: PseudoLabels
+    targets: Targets
+    true: bool = False
+    """Whether the boxes were drawn, not guessed."""
 
 
 class Batch(NamedTuple):
     cells: Tensor
     """(n_images, rows, columns, n_features)"""
     boxes: Tensor
-    """(n_images, n_cells, 4), in shares of the picture."""
     weights: Tensor
-    """(n_images, n_cells): how much each cell's box counts; 0 where it has none."""
     labels: Tensor
-    """(n_images, n_cells, n_classes): 1 for the class of the cell's box, −1 for an absent class, 0 if in doubt."""
+    """These three as `assign` gives them, for each image."""
     gains: Tensor
     """(n_images, n_features): 0 for the channels that are dropped."""
 
 
-def batches(examples: Sequence[Example], random: np.random.Generator) -> Iterator[Batch]:
-    """One epoch: each example once, in a random view, batched with others of about its shape."""
-    shapes = np.array([example.views[0].shape[:2] for example in examples])
-    order = np.lexsort((random.random(len(examples)), shapes[:, 0] / shapes[:, 1]))
-    groups = np.array_split(order, -(-len(order) // BATCH_SIZE))
-    for group in random.permutation(len(groups)):
-        rows, columns = shapes[groups[group]].max(axis=0)
-        members = [examples[index] for index in groups[group]]
-        fitted = [_fit(example, int(random.integers(len(example.views))), rows, columns) for example in members]
-        cells, boxes, weights, labels = (torch.stack([*map(as_tensor, arrays)]) for arrays in zip(*fitted, strict=True))
-        kept = torch.from_numpy(random.random((len(cells), cells.shape[-1])) > CHANNEL_DROPOUT)
-        yield Batch(cells, boxes, weights, labels, kept / (1 - CHANNEL_DROPOUT))
+class Draw(NamedTuple):
+    """What a batch is made of. Drawing is cheap, so a resumed run skips to its step."""
+
+    members: list[Example]
+    seed: int
 
 
-def _fit(example: Example, view: int, rows: int, columns: int) -> tuple[np.ndarray, ...]:
-    """One image of a batch, stretched to the batch's grid by repeating rows and columns."""
-    cells, pseudo = example.views[view], example.pseudo
-    own_rows, own_columns = cells.shape[:2]
-    ys = ((np.arange(rows) + 0.5) * own_rows / rows).astype(int)[:, None]
-    xs = ((np.arange(columns) + 0.5) * own_columns / columns).astype(int)
-    if (own_rows, own_columns) != (rows, columns):
-        cells = cells[ys, xs]
-    boxes = (mirror(pseudo.boxes, own_columns) if view else pseudo.boxes) / as_boxes([own_columns, own_rows] * 2)
-    regions = {column: (region[:, ::-1] if view else region)[ys, xs] for column, region in pseudo.regions.items()}
-    return cells, *assign(PseudoLabels(boxes, pseudo.classes, regions), example.labels, rows, columns)
+def epoch_rows(examples: Sequence[Example]) -> np.ndarray:
+    """The examples of one epoch."""
+    true = np.array([example.true for example in examples])
+    repeats = round(TRUE_SHARE / (1 - TRUE_SHARE) * (~true).sum() / max(true.sum(), 1))
+    return np.repeat(np.arange(len(examples)), np.where(true, np.clip(repeats, 1, MAX_REPEATS), 1))
 
 
-def assign(
-    pseudo: PseudoLabels, tags: np.ndarray, rows: int, columns: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cell's box, weight and labels, as in `Batch`. `pseudo.boxes` are in shares of the picture.
+def draws(examples: Sequence[Example], seed: int) -> Iterator[Draw]:
+    """Epoch after epoch, each picture with others of about its shape."""
+    random, rows = np.random.default_rng(seed), epoch_rows(examples)
+    aspects = np.array([np.divide(*example.images[0]["grids"]) for example in examples])[rows]
+    while True:
+        groups = np.array_split(rows[np.lexsort((random.random(len(rows)), aspects))], -(-len(rows) // BATCH_SIZE))
+        for group in random.permutation(len(groups)):
+            yield Draw([examples[row] for row in groups[group]], int(random.integers(2**63)))
 
-    A cell near the centres of several boxes takes the smallest. A box's n cells weigh n^-½ each.
-    """
-    boxes, n_cells = pseudo.boxes, rows * columns
-    labels = np.tile(-np.abs(tags), (n_cells, 1))
-    if not len(boxes):
-        return np.tile(as_boxes([0, 0, 1, 1]), (n_cells, 1)), np.zeros(n_cells, np.float32), labels
-    middles, halves = (
-        (boxes[:, 2:] + boxes[:, :2]) * [columns, rows] / 2,
-        (boxes[:, 2:] - boxes[:, :2]) * [columns, rows] / 2,
-    )
 
-    def within(reach: np.ndarray) -> np.ndarray:
-        across, down = (
-            np.abs(np.arange(n)[:, None] + 0.5 - middles[:, k]) <= reach[:, k] for k, n in enumerate((columns, rows))
-        )
-        return (down[:, None] & across).reshape(n_cells, -1)
+def build(draw: Draw) -> Batch:
+    """At one random scale, and each picture mirrored or not at random."""
+    random = np.random.default_rng(draw.seed)
+    scale = random.integers(len(draw.members[0].images))
+    columns, rows = np.max([example.images[scale]["grids"] for example in draw.members], axis=0)
+    fitted = []
+    for example in draw.members:
+        image = example.images[scale]
+        mirrored = "mirror_cells" in image and random.random() < 0.5
+        cells = _stretched(image["mirror_cells" if mirrored else "cells"], image["grids"], rows, columns)
+        targets = example.targets.mirrored() if mirrored else example.targets
+        fitted.append((cells, *assign(targets, example.labels, rows, columns)))
+    maps, boxes, weights, labels = (as_tensor(np.stack(arrays)) for arrays in zip(*fitted, strict=True))
+    kept = torch.from_numpy(random.random((len(maps), maps.shape[-1])) > CHANNEL_DROPOUT)
+    return Batch(maps, boxes, weights, labels, kept / (1 - CHANNEL_DROPOUT))
 
-    inside, central = within(halves), within(np.maximum(CENTRE_SHARE * halves, 0.5))
-    for column, region in pseudo.regions.items():
-        # The map claims these cells but no box does: perhaps an object that was missed.
-        labels[region.ravel() & ~inside[:, pseudo.classes == column].any(axis=1), column] = 0
-    owners, positive = np.where(central, area(boxes), np.inf).argmin(axis=1), central.any(axis=1)
-    labels[positive, pseudo.classes[owners[positive]]] = 1
-    counts = np.maximum(np.bincount(owners[positive], minlength=len(boxes)), 1)
-    return boxes[owners], (positive * counts[owners] ** -0.5).astype(np.float32), labels
+
+def _stretched(cells: np.ndarray, grid: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """A stored map on a larger grid, with some rows and columns repeated."""
+    cells = cells.reshape(*grid[::-1], -1)
+    for axis, side in enumerate((rows, columns)):
+        if cells.shape[axis] != side:
+            cells = cells.take(((np.arange(side) + 0.5) * cells.shape[axis] / side).astype(int), axis)
+    return cells

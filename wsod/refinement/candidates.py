@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from wsod.boxes import as_boxes, rescale
-from wsod.refinement.blobs import corner_boxes
+from wsod.refinement.blobs import corner_boxes, hull
 
 MASK_SIDE = 64
 SPECK_SHARE = 0.1
@@ -22,8 +22,6 @@ class Candidates:
     """(n_masks, 64, 8) uint8: each mask on a 64 × 64 grid over the whole picture, eight columns to a byte."""
     stability: np.ndarray
     """(n_masks,): the area where a mask's logit is above 1, over the area where it is above −1."""
-    from_box: np.ndarray
-    """(n_masks,) bool: whether the prompt was a box, not a point."""
 
     @classmethod
     def of(cls, record: Mapping[str, np.ndarray]) -> "Candidates":
@@ -42,18 +40,16 @@ def span_coverage(starts: np.ndarray, stops: np.ndarray, n_cells: int) -> np.nda
     return np.clip(np.minimum(stops[:, None], cells + 1) - np.maximum(starts[:, None], cells), 0, 1).astype(np.float32)
 
 
-def pack_masks(masks: np.ndarray, stability: np.ndarray, from_box: np.ndarray, size: tuple[int, int]) -> Candidates:
+def pack_masks(masks: np.ndarray, stability: np.ndarray, size: tuple[int, int]) -> Candidates:
     """masks: (n_masks, side, side) bool, over a whole picture of `size`. Empty ones are dropped."""
     kept = masks.any(axis=(1, 2))
     boxes, small = [], []
     for mask in masks[kept].view(np.uint8):
         stats = cv2.connectedComponentsWithStats(mask)[2][1:]
-        pieces = corner_boxes(stats[stats[:, 4] >= SPECK_SHARE * stats[:, 4].max()])
-        boxes.append([*pieces[:, :2].min(axis=0), *pieces[:, 2:].max(axis=0)])
+        boxes.append(hull(corner_boxes(stats[stats[:, 4] >= SPECK_SHARE * stats[:, 4].max()])))
         small.append(cv2.resize(mask * 255, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA) >= 127)
     return Candidates(
         rescale(as_boxes(boxes), masks.shape[:0:-1], size),
         np.packbits(np.array(small, bool).reshape(-1, MASK_SIDE, MASK_SIDE), axis=2),
         stability[kept].astype(np.float32),
-        from_box[kept],
     )

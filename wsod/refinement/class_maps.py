@@ -35,6 +35,18 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class ClassMap:
+    heights: np.ndarray
+    """(rows, columns): 0 at the picture's floor and 1 at its peak."""
+    level: float
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """Positive on the class's cells."""
+        return self.heights - self.level
+
+
+@dataclass(frozen=True)
 class ClassMapper:
     scaling: Scaling
     scorer: LinearScorer
@@ -73,13 +85,14 @@ class ClassMapper:
         clean = cuts <= CUT_SLACK * cuts.min(axis=1, keepdims=True)
         return Calibration((clean * LEVELS).max(axis=1), false_peaks)
 
-    def evidence(self, image: Image, classes: np.ndarray, calibration: Calibration) -> np.ndarray:
-        """How far each cell is above the level of each of `classes`. Every map has a positive peak."""
-        maps = []
-        for column, scores in zip(classes, self.scores(image)[classes], strict=True):
+    def maps(self, image: Image, classes: np.ndarray, calibration: Calibration) -> dict[int, ClassMap]:
+        """The map of each of `classes`. Every one has a positive peak of evidence."""
+        maps = {}
+        for column, scores in zip(classes.tolist(), self.scores(image)[classes] if len(classes) else (), strict=True):
             false_peak = unit_range(scores, calibration.false_peaks[column])
-            maps.append(unit_range(scores) - min(max(calibration.levels[column], false_peak), MAX_LEVEL))
-        return np.array(maps, np.float32).reshape(len(classes), *image["grids"][::-1])
+            level = min(max(calibration.levels[column], false_peak), MAX_LEVEL)
+            maps[column] = ClassMap(unit_range(scores).astype(np.float32), float(level))
+        return maps
 
     def _smoothed(self, stored: np.ndarray) -> tuple[np.ndarray, Tensor]:
         """Returns scores (n_classes, n_cells), and affinities (n_cells, n_cells) whose rows sum to 1."""

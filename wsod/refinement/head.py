@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-WIDTH = 96
 DILATIONS = 1, 2, 4, 8
 
 
@@ -21,26 +20,26 @@ class Head(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, n_features: int, n_classes: int) -> None:
+    def __init__(self, n_features: int, n_classes: int, width: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("deviation", torch.ones(n_features))
-        self.n_classes = n_classes
+        self.n_classes, self.width = n_classes, width
         # Beside the hidden channels, the stem gives class scores that skip the convolutions.
-        self.stem = nn.Linear(n_features, WIDTH + n_classes)
-        self.norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in DILATIONS)
-        self.convolutions = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, 3, padding=d, dilation=d) for d in DILATIONS)
-        self.norm = nn.LayerNorm(WIDTH)
-        self.output = nn.Linear(WIDTH, n_classes + 4)
+        self.stem = nn.Linear(n_features, width + n_classes)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in DILATIONS)
+        self.convolutions = nn.ModuleList(nn.Conv2d(width, width, 3, padding=d, dilation=d) for d in DILATIONS)
+        self.norm = nn.LayerNorm(width)
+        self.output = nn.Linear(width, n_classes + 4)
         with torch.no_grad():
-            self.stem.weight[WIDTH:] *= 0.1
+            self.stem.weight[width:] *= 0.1
             self.output.weight *= 0.1
             self.output.bias[:n_classes], self.output.bias[n_classes:] = -4, 1.5
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray]) -> "Head":
         """From the arrays of a stored model."""
-        head = cls(len(arrays["mean"]), len(arrays["output.bias"]) - 4)
+        head = cls(len(arrays["mean"]), len(arrays["output.bias"]) - 4, len(arrays["norm.bias"]))
         head.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
         return head.eval()
 
@@ -56,7 +55,7 @@ class Head(nn.Module):
             scale = scale * gains[:, None, None]
         cells = torch.addcmul((-self.mean * scale).to(dtype), cells.to(dtype), scale.to(dtype))
         with torch.autocast(cells.device.type, dtype, enabled=dtype != torch.float32):
-            hidden, direct = self.stem(cells).split([WIDTH, self.n_classes], dim=-1)
+            hidden, direct = self.stem(cells).split([self.width, self.n_classes], dim=-1)
             for norm, convolution in zip(self.norms, self.convolutions, strict=True):
                 hidden = hidden + convolution(gelu(norm(hidden)).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
             hidden = gelu(self.norm(hidden))

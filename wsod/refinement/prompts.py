@@ -3,22 +3,15 @@
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from wsod.refinement.blobs import find_blobs
 from wsod.refinement.class_maps import unit_range
 
 POINT_LEVEL = 0.5
-BOX_LEVEL = 0.55
 MAX_POINTS = 12
-MAX_BOXES = 3
 
 
-def prompts_for(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """scores: (n_classes, rows, columns). Returns points (n, 2) and boxes (m, 4), in shares of width and height."""
-    maps = [unit_range(class_scores) for class_scores in scores]
-    grid = scores.shape[:0:-1]
-    points = np.concatenate([_spread_points(heights) for heights in maps])
-    boxes = np.concatenate([find_blobs(heights - BOX_LEVEL).boxes[:MAX_BOXES] for heights in maps])
-    return points / grid, boxes / np.tile(grid, 2)
+def prompts_for(scores: np.ndarray) -> np.ndarray:
+    """scores: (n_classes, rows, columns). Returns points (n, 2), in shares of width and height."""
+    return np.concatenate([_spread_points(unit_range(own)) for own in scores]) / scores.shape[:0:-1]
 
 
 def _spread_points(heights: np.ndarray) -> np.ndarray:

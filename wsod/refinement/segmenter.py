@@ -1,4 +1,4 @@
-"""SAM 2, asked for candidate masks at points and boxes."""
+"""SAM 2, asked for candidate masks at points."""
 
 from pathlib import Path
 
@@ -33,16 +33,10 @@ class Segmenter:
         self.model = model.eval().to(device, self.dtype)
 
     @torch.inference_mode()
-    def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray, boxes: np.ndarray) -> Candidates:
-        """Three masks for each of the points (n, 2) and boxes (m, 4), which are in shares of width and height."""
-        pixels = normalised_pixels(image, (self.size, self.size), MEAN, STD, self.device)
-        embeddings = self.model.get_image_embeddings(pixels.to(self.dtype))
-        prompts = {"input_points": points[None, :, None], "input_boxes": boxes[None]}
-        outputs = [
-            self.model(image_embeddings=embeddings, **{name: torch.from_numpy(at * self.size).float().to(self.device)})
-            for name, at in prompts.items()
-        ]
-        logits = torch.cat([output.pred_masks.flatten(0, 2) for output in outputs])
+    def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray) -> Candidates:
+        """Three masks for each of the points (n, 2), which are in shares of width and height."""
+        pixels = normalised_pixels(image, (self.size, self.size), MEAN, STD, self.device).to(self.dtype)
+        prompts = torch.from_numpy(points[None, :, None] * self.size).float().to(self.device)
+        logits = self.model(pixel_values=pixels, input_points=prompts).pred_masks.flatten(0, 2)
         stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
-        from_box = np.arange(len(logits)) >= len(logits) * len(points) // (len(points) + len(boxes))
-        return pack_masks((logits > 0).cpu().numpy(), stability.cpu().numpy(), from_box, size)
+        return pack_masks((logits > 0).cpu().numpy(), stability.cpu().numpy(), size)

@@ -1,54 +1,90 @@
-"""Fit the head to pseudo-boxes."""
+"""Fit the head to boxes."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from wsod.parallel import core_count
-from wsod.progress import counter
-from wsod.refinement.batches import BATCH_SIZE, Batch, Example, batches
+from wsod.parallel import core_count, thread_map
+from wsod.refinement.batches import BATCH_SIZE, Batch, Example, build, draws, epoch_rows
 from wsod.refinement.head import Head
+from wsod.refinement.loss import loss
 from wsod.settings import RefineSettings
 from wsod.tensors import as_tensor, fast_dtype, one_image_a_core
 
 LEARNING_RATE = 2e-3
+WARM_UP = 0.15
 WEIGHT_DECAY = 0.1
-BOX_WEIGHT = 2.0
-NEGATIVE_WEIGHT = 0.2
 MIN_STEPS = 400
 CPU_PIECE = 2
 SAMPLED_IMAGES = 200
+LOADERS = 4
 
 
-def train_head(examples: Sequence[Example], settings: RefineSettings, device: torch.device) -> Head:
-    steps_an_epoch = -(-len(examples) // BATCH_SIZE)
-    epochs = max(settings.epochs, -(-MIN_STEPS // steps_an_epoch))
-    random = np.random.default_rng(settings.seed)
-    with (
-        _repeatable(settings.seed, device),
-        one_image_a_core(),
-        ThreadPoolExecutor(core_count()) as pool,
-        counter("refine", epochs * steps_an_epoch) as tick,
-    ):
-        head = _new_head(examples).to(device).to(memory_format=torch.channels_last)
-        optimiser = torch.optim.AdamW(head.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimiser, LEARNING_RATE, epochs * steps_an_epoch, pct_start=0.15
-        )
-        for _ in range(epochs):
-            for batch in batches(examples, random):
-                _set_gradients(head, batch, pool)
-                torch.nn.utils.clip_grad_norm_(head.parameters(), 2.0)
-                optimiser.step()
-                schedule.step()
-                tick()
-    return head.eval()
+class Training:
+    """The same examples and settings give the same head, however often it is stopped and restored."""
+
+    def __init__(self, examples: Sequence[Example], settings: RefineSettings, device: torch.device) -> None:
+        self.examples, self.seed, self.step = examples, settings.seed, 0
+        self.n_steps = max(MIN_STEPS, settings.epochs * -(-len(epoch_rows(examples)) // BATCH_SIZE))
+        with torch.random.fork_rng([]), one_image_a_core():
+            torch.default_generator.manual_seed(settings.seed)
+            self.head = _new_head(examples, settings.width).to(device).to(memory_format=torch.channels_last)
+        self.optimiser = torch.optim.AdamW(self.head.parameters(), 0, weight_decay=WEIGHT_DECAY, fused=True)
+        # A step at rate 0 on zero gradients changes nothing, and gives the optimiser a state to restore into.
+        _zero_gradients(self.head)
+        self.optimiser.step()
+        for state in self.optimiser.state.values():
+            state["step"].zero_()
+
+    def steps(self) -> Iterator[None]:
+        """Train to the end, with a pause after each step."""
+        remaining = islice(draws(self.examples, self.seed), self.step, self.n_steps)
+        with _repeatable(self.head.mean.device), one_image_a_core(), ThreadPoolExecutor(core_count()) as pool:
+            for batch in thread_map(build, remaining, LOADERS):
+                _set_gradients(self.head, batch, pool)
+                torch.nn.utils.clip_grad_norm_(self.head.parameters(), 2.0)
+                self.optimiser.param_groups[0]["lr"] = _learning_rate((self.step + 0.5) / self.n_steps)
+                self.optimiser.step()
+                self.step += 1
+                yield
+
+    def state(self) -> dict[str, np.ndarray]:
+        tensors = {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in self._tensors().items()}
+        return {**tensors, "step": np.array(self.step)}
+
+    @torch.no_grad()
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.step = int(state["step"])
+        for name, tensor in self._tensors().items():
+            tensor.copy_(as_tensor(state[name]))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{name}.{part}": tensor
+            for name, parameter in self.head.named_parameters()
+            for part, tensor in {"value": parameter, **self.optimiser.state[parameter]}.items()
+        }
+
+
+def _learning_rate(progress: float) -> float:
+    """Half a cosine up, and half a cosine down to 0."""
+    height = min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+    return LEARNING_RATE * (1 - math.cos(math.pi * height)) / 2
+
+
+def _zero_gradients(head: Head) -> tuple[Tensor, ...]:
+    """In each parameter's own layout, as the fused optimiser needs."""
+    zeros = tuple(map(torch.zeros_like, head.parameters()))
+    for parameter, zero in zip(head.parameters(), zeros, strict=True):
+        parameter.grad = zero
+    return zeros
 
 
 def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
@@ -66,53 +102,31 @@ def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
         return torch.autograd.grad(loss(logits, boxes, piece) / total_weight, parameters)
 
     size = CPU_PIECE if device.type == "cpu" else BATCH_SIZE
-    for parameter, *pieces in zip(parameters, *pool.map(gradients, range(0, len(batch.cells), size)), strict=True):
-        parameter.grad = torch.zeros_like(parameter)  # in the parameter's own layout, as the fused optimiser needs
-        for piece in pieces:
-            parameter.grad += piece
+    sums = _zero_gradients(head)
+    for piece in pool.map(gradients, range(0, len(batch.cells), size)):
+        torch._foreach_add_(sums, piece)
 
 
-def loss(logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
-    """Δ = 1 − generalised IoU for the boxes, and a focal loss that makes each score estimate its box's IoU."""
-    overlap, generalised = overlaps(boxes, batch.boxes)
-    positive = batch.labels > 0
-    targets = positive * overlap.detach()[..., None]
-    weights = torch.where(positive, batch.weights[..., None], NEGATIVE_WEIGHT * (batch.labels < 0))
-    focal = binary_cross_entropy_with_logits(logits, targets, reduction="none") * (logits.sigmoid() - targets).square()
-    return (weights * focal).sum() + BOX_WEIGHT * (batch.weights * (1 - generalised)).sum()
-
-
-def overlaps(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU and generalised IoU of (..., 4) boxes, differentiably."""
-
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        sides = (high - low).clamp(min=0)
-        return sides[..., 0] * sides[..., 1]
-
-    (a0, a1), (b0, b1) = a.split(2, dim=-1), b.split(2, dim=-1)
-    shared, hull = area(a0.maximum(b0), a1.minimum(b1)), area(a0.minimum(b0), a1.maximum(b1))
-    union = area(a0, a1) + area(b0, b1) - shared
-    return shared / union, shared / union - (hull - union) / hull
-
-
-def _new_head(examples: Sequence[Example]) -> Head:
+def _new_head(examples: Sequence[Example], width: int) -> Head:
     sample = examples[:: -(-len(examples) // SAMPLED_IMAGES)]
-    cells = torch.cat([as_tensor(example.views[0]).flatten(0, 1) for example in sample]).float()
-    head, deviation = Head(cells.shape[1], len(examples[0].labels)), cells.std(0)
+    maps = (as_tensor(example.images[0]["cells"]).float() for example in sample)
+    mean, square = torch.stack([torch.stack([cells.mean(0), cells.square().mean(0)]) for cells in maps]).mean(0)
+    head, deviation = Head(len(mean), len(examples[0].labels), width), (square - mean**2).clamp(min=0).sqrt()
     # A CNN's channels can be all but dead on a small set, and must not be blown up.
-    head.mean, head.deviation = cells.mean(0), deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-6)
+    head.mean, head.deviation = mean, deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-6)
     return head
 
 
 @contextmanager
-def _repeatable(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch and forbid kernels that sum in a varying order; leave both as they were afterwards."""
-    on_gpu, strict = device.type == "cuda", torch.are_deterministic_algorithms_enabled()
+def _repeatable(device: torch.device) -> Iterator[None]:
+    """Forbid a GPU the kernels that sum in a varying order."""
+    strict = torch.are_deterministic_algorithms_enabled()
+    if strict or device.type != "cuda":
+        yield
+        return
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    with torch.random.fork_rng([device] if on_gpu else []):
-        torch.manual_seed(seed)
-        torch.use_deterministic_algorithms(strict or on_gpu)
-        try:
-            yield
-        finally:
-            torch.use_deterministic_algorithms(strict)
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)

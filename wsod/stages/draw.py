@@ -56,7 +56,7 @@ def draw(
 
 def model_with_class_maps(model: Path) -> StoredModel:
     stored = read_model(model)
-    if "cells" not in stored.groups:
+    if "cells" not in stored.groups and not stored.refined:
         raise UserError(
             f"{model} has no class maps, as it was not trained on tags and feature maps.\n"
             "Leave out --heat-maps, or train on features with --pooling map."
@@ -68,13 +68,17 @@ def heat_maps_of(
     model: StoredModel, features: Path | None = None, device: str = DEFAULT_DEVICE, backbone: str | None = None
 ) -> HeatMaps:
     """From stored features, or else from one more pass of the backbone."""
+    from wsod.detector import HeadDetector
     from wsod.refinement.class_maps import ClassMapper, unit_range
     from wsod.stages.features import extractor
+    from wsod.tensors import pick_device
 
-    mapper = ClassMapper.of(model.groups)
+    # A head with features of its own comes without class maps, and shows its own scores.
+    source = ClassMapper.of(model.groups) if "cells" in model.groups else HeadDetector.load(model, pick_device(device))
 
     def maps_of(record: Record) -> np.ndarray:
-        return np.array([unit_range(scores) for scores in mapper.scores(record)])
+        maps = source.scores(record) if isinstance(source, ClassMapper) else source.score(record).scores.T
+        return np.array([unit_range(scores) for scores in maps.reshape(-1, *record["grids"][::-1])])
 
     if features:
         records = read_records(features, "features")

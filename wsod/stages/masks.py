@@ -10,12 +10,12 @@ import numpy as np
 from wsod.artifacts.files import Header
 from wsod.artifacts.models import read_model
 from wsod.artifacts.records import Record, read_records
-from wsod.datasets.images import load_picture
+from wsod.datasets.images import content_digest, load_picture
 from wsod.datasets.model import Tags
 from wsod.settings import DEFAULT_DEVICE, MaskSettings
-from wsod.stages.joins import check_features, labelled_rows, tags_digest
+from wsod.stages.joins import check_class_maps, check_features, check_pixels, labelled_rows, tags_digest
 from wsod.stages.per_image import WHOLE_JOB, Compute, Job, keyed, run_stage
-from wsod.weights import hub_folder, local_folder, weights_id
+from wsod.weights import segmenter_folder, weights_id
 
 
 def make_masks(
@@ -28,9 +28,11 @@ def make_masks(
     job: Job = WHOLE_JOB,
 ) -> Path:
     stored, records = read_model(model), read_records(features, "features")
+    check_class_maps(stored)
     check_features(stored, records)
     classes = stored.header.classes
-    labelled = labelled_rows(records, tags, classes)
+    # A shard checks only the pictures that it reads, as it reads them.
+    labelled = labelled_rows(records, tags, classes, (lambda _: slice(0)) if job.shard else slice)
     present = [np.flatnonzero(labels > 0) for labels in labelled.labels]
     own_tags = [tags_digest(classes, labels) for labels in labelled.labels]
     # The model's weights are no part of the key. Masks are only candidates, and stay good when more
@@ -43,7 +45,7 @@ def make_masks(
 
     @contextmanager
     def worker(n_images: int) -> Iterator[Compute]:
-        folder = local_folder(settings.segmenter) or hub_folder(settings.segmenter)
+        folder = segmenter_folder(settings.segmenter)
 
         from wsod.refinement.candidates import pack_masks
         from wsod.refinement.class_maps import ClassMapper
@@ -56,10 +58,11 @@ def make_masks(
         def outline(index: int) -> Record:
             image = records[labelled.rows[index]]
             if len(present[index]):
+                check_pixels(records, [labelled.rows[index]], [content_digest(labelled.files[index])], tags.source)
                 picture = load_picture(labelled.files[index], settings.size)
-                found = segmenter(picture.image, picture.size, *prompts_for(mapper.scores(image)[present[index]]))
+                found = segmenter(picture.image, picture.size, prompts_for(mapper.scores(image)[present[index]]))
             else:
-                found = pack_masks(np.empty((0, 1, 1), bool), np.empty(0), np.empty(0, bool), (1, 1))
+                found = pack_masks(np.empty((0, 1, 1), bool), np.empty(0), (1, 1))
             return {**vars(found), "sizes": image["sizes"], "tags": own_tags[index]}
 
         with one_image_a_core(n_images):

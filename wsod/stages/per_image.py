@@ -1,5 +1,7 @@
 """The loop behind every per-image stage: find what is missing, compute it in parts, assemble."""
 
+import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -34,12 +36,16 @@ class Job:
         if self.shard and not 0 <= self.shard[0] < self.shard[1]:
             raise UserError(f"There is no shard {self.shard[0]}/{self.shard[1]}.\nIn I/N, I runs from 0 to N − 1.")
 
+    def owns(self, image: str) -> bool:
+        """By name, so that a picture has the same shard whichever others are listed."""
+        return not self.shard or zlib.crc32(os.fsencode(image)) % self.shard[1] == self.shard[0]
+
 
 WHOLE_JOB = Job()
 
 
 def catalogue_of(dataset: Dataset, job: Job) -> Catalogue:
-    """Hash every picture. The keys are still to be set, by `keyed`."""
+    """Hash the job's pictures. The keys are still to be set, by `keyed`."""
 
     def hash_picture(path: str) -> str:
         try:
@@ -49,6 +55,7 @@ def catalogue_of(dataset: Dataset, job: Job) -> Catalogue:
                 return ""  # decoding fails too, and that is where skips are recorded
             raise
 
+    dataset = replace(dataset, entries=[entry for entry in dataset.entries if job.owns(entry.path)])
     digests = list(thread_map(hash_picture, dataset.paths))
     return Catalogue(dataset.root, dataset.paths, [entry.source_id for entry in dataset.entries], digests, digests, [])
 
@@ -64,14 +71,13 @@ def run_stage(output: Path, header: Header, catalogue: Catalogue, worker: Worker
     """Make `output` hold a record for each image. The worker is started only if some are missing."""
     previous = claim_output(output, header.kind)
     workspace = Workspace(output, header)
-    index, count = job.shard or (0, 1)
-    rows = range(len(catalogue.images))
-    missing = {catalogue.keys[row]: row for row in rows[index::count] if catalogue.keys[row] not in workspace.places}
+    rows = [row for row, image in enumerate(catalogue.images) if job.owns(image)]
+    missing = {catalogue.keys[row]: row for row in rows if catalogue.keys[row] not in workspace.places}
     if missing:
         with worker(len(missing)) as compute:
             workspace.save(catalogue, compute_rows(compute, list(missing.values()), header.kind, job))
     if job.shard:
-        log.info("%s: shard %d/%d is done. Run once without --shard to assemble.", output, index, count)
+        log.info("%s: shard %d/%d is done. Run once without --shard to assemble.", output, *job.shard)
         return output
 
     skipped = [catalogue.images[row] for row in rows if catalogue.keys[row] not in workspace.places]
@@ -83,6 +89,7 @@ def run_stage(output: Path, header: Header, catalogue: Catalogue, worker: Worker
     final = catalogue.subset(done, [*catalogue.skipped, *skipped])
     header = replace(header, digest=digest(header.settings, final.images, final.ids, final.keys, final.skipped))
     if previous == header and read_records(output, header.kind).catalogue.root == final.root.absolute():
+        workspace.clear()
         return mark_current(output)
     workspace.assemble(header, final)
     if job.announce:

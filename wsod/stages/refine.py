@@ -1,29 +1,19 @@
-"""Stage 5: train a detection head on pseudo-boxes from the class maps and, if given, SAM 2's masks."""
+"""Stage 5: train a detection head on pseudo-boxes from the class maps and masks, and on any true boxes."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-
+from wsod.artifacts.checkpoints import Checkpoints
 from wsod.artifacts.files import Header, claim_output, digest, mark_current
 from wsod.artifacts.models import StoredModel, read_model, write_model
-from wsod.artifacts.records import Record, Records, read_records
-from wsod.datasets.model import Tags
-from wsod.errors import UserError, some_of
-from wsod.parallel import thread_map
+from wsod.artifacts.records import Records, read_records
+from wsod.datasets.model import Dataset, Tags
+from wsod.errors import UserError
 from wsod.progress import log
 from wsod.settings import DEFAULT_DEVICE, RefineSettings
-from wsod.stages.joins import (
-    Labelled,
-    check_features,
-    check_pixels,
-    check_trainable,
-    labelled_rows,
-    rows_in,
-    tags_digest,
-)
-
-THRESHOLD_IMAGES = 1500
+from wsod.stages.joins import check_class_maps, check_features
+from wsod.stages.lessons import Lessons, check_boxes
 
 
 def refine(
@@ -34,83 +24,71 @@ def refine(
     masks: Path | None = None,
     settings: RefineSettings = RefineSettings(),
     device: str = DEFAULT_DEVICE,
+    *,
+    boxes: Dataset | None = None,
+    head_features: Sequence[Path] = (),
+    memory: int | None = None,
 ) -> Path:
+    """`boxes` has true boxes for some of the pictures. `memory` caps this process's resident bytes.
+
+    With `head_features`, one backbone's at one or more sizes, the head learns on those and detects on the first.
+    `features` then only serve to find the pseudo-boxes.
+    """
     linear, records = read_model(model), read_records(features, "features")
+    check_class_maps(linear)
     check_features(linear, records)
-    classes = linear.header.classes
-    labelled = labelled_rows(records, tags, classes)
-    check_trainable(tags.source, classes, labelled.labels)
     if output.exists() and output.samefile(model):
         raise UserError(f"{output} is the model to refine.\nChoose another output, so that it is kept.")
+    if boxes:
+        check_boxes(boxes, tags)
+    classes, scales = linear.header.classes, _scales(head_features) or [records]
+    lessons = Lessons.of(records, tags, classes, boxes)
+    outlines = read_records(masks, "masks") if masks else None
+    guide = (outlines, lessons.mask_rows(outlines, classes)) if outlines else None
+    sources = [(scale, lessons.rows_in(scale)) for scale in scales]
 
-    inputs = {
-        "model": linear.digest,
-        "features": records.header.digest,
-        "tags": digest(labelled.rows, labelled.labels),
-    }
+    inputs = {"model": linear.digest, "features": records.header.digest, "tags": digest(lessons.rows, lessons.labels)}
+    if outlines:
+        inputs["masks"] = outlines.header.digest
+    if head_features:
+        inputs["head_features"] = digest([scale.header.digest for scale in scales])
+    if boxes:
+        true = (array for found in lessons.truths if found for array in vars(found).values())
+        inputs["boxes"] = digest(lessons.unboxed, *true)
     stored = {
-        **records.header.settings,
+        **scales[0].header.settings,
         "train": linear.header.settings["train"],
-        "masks": None,
+        "masks": outlines.header.settings["masks"] if outlines else None,
         "refine": asdict(settings),
+        "boxed_pictures": len(lessons.rows) - len(lessons.unboxed),
     }
-    outlines = None
-    if masks is not None:
-        mask_records = read_records(masks, "masks")
-        outlines = _masks_of(mask_records, records, labelled, classes)
-        inputs["masks"], stored["masks"] = mask_records.header.digest, mask_records.header.settings["masks"]
     header = Header("model", stored, inputs, digest(stored, inputs), classes)
+    checkpoints = Checkpoints(output, header)
     if claim_output(output, "model") == header:
+        checkpoints.clear()
         return mark_current(output)
 
-    images = [records[row] for row in labelled.rows]
-    threshold, head = _fit(linear, images, labelled.labels, outlines, settings, device)
-    write_model(StoredModel(output, header, threshold, {**linear.groups, "head": head}))
+    from wsod.stages.teaching import examples_of, teach
+    from wsod.tensors import pick_device
+
+    where = pick_device(device)
+    threshold, head = teach(
+        examples_of(lessons, linear, guide, sources, memory, checkpoints), settings, where, checkpoints
+    )
+    # The linear model's arrays are of no use on other features than its own.
+    write_model(StoredModel(output, header, threshold, {**({} if head_features else linear.groups), "head": head}))
+    checkpoints.clear()
     log.info("Wrote %s: boxes from a score of %.2f are confident.", output, threshold)
     return output
 
 
-def _masks_of(masks: Records, features: Records, labelled: Labelled, classes: list[str]) -> list[Record]:
-    catalogue = features.catalogue.subset(labelled.rows)
-    rows = list(rows_in(masks, catalogue.images, features.path).values())
-    check_pixels(masks, rows, catalogue.digests, features.path)
-    pairs = zip(catalogue.images, rows, labelled.labels, strict=True)
-    if stale := [image for image, row, own in pairs if masks.field("tags", row) != tags_digest(classes, own)]:
-        raise UserError(
-            f"{masks.path} was made for other tags of {some_of(stale)}.\n"
-            "Run `wsod masks` again, which redoes only those."
-        )
-    return [masks[row] for row in rows]
-
-
-def _fit(
-    linear: StoredModel,
-    images: list[Record],
-    labels: np.ndarray,
-    outlines: list[Record] | None,
-    settings: RefineSettings,
-    device: str,
-) -> tuple[float, dict[str, np.ndarray]]:
-    from wsod.detector import HeadDetector, views_of
-    from wsod.learning.confidence import best_threshold
-    from wsod.refinement.batches import Example
-    from wsod.refinement.candidates import Candidates
-    from wsod.refinement.class_maps import ClassMapper
-    from wsod.refinement.labelling import label_images
-    from wsod.refinement.training import train_head
-    from wsod.tensors import one_image_a_core, pick_device
-
-    where = pick_device(device)
-    candidates = [Candidates.of(record) for record in outlines] if outlines else None
-    with one_image_a_core():
-        pseudo = label_images(ClassMapper.of(linear.groups), images, labels, candidates)
-    log.info("Training the head on %d pseudo-boxes in %d images.", sum(len(own.boxes) for own in pseudo), len(images))
-    examples = [Example(views_of(image), own, boxes) for image, own, boxes in zip(images, labels, pseudo, strict=True)]
-    head = train_head(examples, settings, where)
-
-    detector, step = HeadDetector(head), -(-len(images) // THRESHOLD_IMAGES)
-    with one_image_a_core():
-        peaks = np.array([scored.class_scores for scored in thread_map(detector.score, images[::step])])
-    known = labels[::step] != 0
-    threshold = best_threshold(peaks[known], labels[::step][known] > 0)
-    return threshold, {name: tensor.cpu().numpy() for name, tensor in head.state_dict().items()}
+def _scales(paths: Sequence[Path]) -> list[Records]:
+    scales = [read_records(path, "features") for path in paths]
+    for scale in scales:
+        if "cells" not in scale.arrays:
+            raise UserError(f"{scale.path} holds no feature maps.\nMake the head's features with --pooling map.")
+        if scale.header.settings["backbone_id"] != scales[0].header.settings["backbone_id"]:
+            raise UserError(
+                f"{scale.path} and {scales[0].path} come from two backbones.\nGive the head one backbone's features."
+            )
+    return scales

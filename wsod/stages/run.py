@@ -1,32 +1,34 @@
 """The whole pipeline. Each stage redoes only what changed since the last call."""
 
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from wsod.artifacts.files import claim_output, read_header, replacing
-from wsod.datasets.model import Dataset
+from wsod.artifacts.files import claim_output
+from wsod.datasets.model import Dataset, class_key
+from wsod.datasets.names import match_names
+from wsod.errors import UserError, some_of
 from wsod.progress import log
-from wsod.settings import DEFAULT_DEVICE, DEFAULT_PRESET, PRESETS, FeatureSettings, RunSettings
-from wsod.stages.detect import detect
+from wsod.settings import DEFAULT_DEVICE, DEFAULT_PRESET, PRESETS, RunSettings, SlurmSettings
+from wsod.stages.download import download
 from wsod.stages.evaluate import Evaluation, evaluate
-from wsod.stages.features import make_features
 from wsod.stages.joins import check_trainable
-from wsod.stages.masks import make_masks
+from wsod.stages.lessons import check_boxes
 from wsod.stages.per_image import Job
-from wsod.stages.proposals import make_proposals
-from wsod.stages.refine import refine
-from wsod.stages.train import train
+from wsod.stages.plan import announce_plan
+from wsod.stages.slurm import check_slurm, submit
+from wsod.stages.steps import Pipeline
+from wsod.stages.truth import fitted_objects, sizes_on_disk
 
 
 @dataclass(frozen=True)
 class Outcome:
     model: Path
+    report: Path
     scores: dict[str, Evaluation]
     """By the name of the detections file, for each data set that has true boxes."""
+    jobs: dict[str, str]
+    """With `slurm`, the job that will finish each file. Nothing is made or scored yet."""
 
 
 def run(
@@ -36,57 +38,49 @@ def run(
     test: Dataset | None = None,
     device: str = DEFAULT_DEVICE,
     skip_unreadable: bool = False,
+    *,
+    boxes: Dataset | None = None,
+    memory: int | None = None,
+    slurm: SlurmSettings | None = None,
 ) -> Outcome:
-    tags, job = data.tags(), Job(skip_unreadable=skip_unreadable)
+    """`boxes` has true boxes for some of the pictures. With `slurm`, the stages are submitted, not run."""
+    pipeline = Pipeline(data, folder, settings, test, boxes, device, memory, skip_unreadable)
+    _check(pipeline)
+    if slurm:
+        check_slurm(folder)
+    download(settings)
+    steps = pipeline.steps()
+    announce_plan(steps, settings, slurm)
+    if slurm:
+        return Outcome(pipeline.model, pipeline.report, {}, submit(pipeline, slurm))
+    for step in steps:
+        start = time.monotonic()
+        step.make(Job(skip_unreadable=skip_unreadable))
+        log.info("%s took %.0f s.", step.output.name, time.monotonic() - start)
+    scored = [step for step in steps if step.stage == "detect" and step.data.has_boxes]
+    return Outcome(pipeline.model, pipeline.report, {s.output.name: evaluate(s.output, s.data) for s in scored}, {})
+
+
+def _check(pipeline: Pipeline) -> None:
+    """Raise now what would otherwise stop the run hours in."""
+    data, test, boxes, tags = pipeline.data, pipeline.test, pipeline.boxes, pipeline.data.tags()
     check_trainable(tags.source, tags.classes, tags.labels)
-    model = folder / "model.h5"
-    claim_output(model, "model")
-
-    def describe(dataset: Dataset, prefix: str, features: FeatureSettings) -> Path:
-        with _timed(f"{prefix}proposals"):
-            proposals = make_proposals(dataset, folder / f"{prefix}proposals.h5", settings.proposals, job)
-        with _timed(f"{prefix}features"):
-            return make_features(dataset, proposals, folder / f"{prefix}features.h5", features, device, job)
-
-    features = describe(
-        data, "", replace(settings.features, flip=settings.features.flip and settings.refine is not None)
-    )
-    with _timed("train"):
-        linear = train(features, tags, folder / "linear.h5", settings.train)
-    if settings.refine is None:
-        _copy_model(linear, model)
-    else:
-        masks = None
-        if settings.masks is not None:
-            with _timed("masks"):
-                masks = make_masks(linear, features, tags, folder / "masks.h5", settings.masks, device)
-        with _timed("refine"):
-            refine(linear, features, tags, model, masks, settings.refine, device)
-
-    scores = {}
-    for prefix, dataset in {"": data, "test-": test}.items():
-        if dataset is None:
-            continue
-        source = describe(dataset, prefix, replace(settings.features, flip=False)) if prefix else features
-        has_boxes = any(entry.instances for entry in dataset.entries)
-        models = {"linear-": linear, "": model} if has_boxes and settings.refine else {"": model}
-        for kind, path in models.items():
-            name = f"{prefix}{kind}detections"
-            with _timed(name):
-                detections = detect(path, source, folder / f"{name}.h5", device=device)
-            if has_boxes:
-                scores[detections.name] = evaluate(detections, dataset)
-    return Outcome(model, scores)
-
-
-def _copy_model(source: Path, target: Path) -> None:
-    if claim_output(target, "model") != read_header(source):
-        with replacing(target) as temporary:
-            shutil.copyfile(source, temporary)
-
-
-@contextmanager
-def _timed(stage: str) -> Iterator[None]:
-    start = time.monotonic()
-    yield
-    log.info("%s took %.0f s.", stage, time.monotonic() - start)
+    if test and (known := test.tags().classes) and not {*map(class_key, known)} & {*map(class_key, tags.classes)}:
+        raise UserError(
+            f"{test.source} ({some_of(known)}) and {data.source} ({some_of(tags.classes)}) share no class.\n"
+            "Pass test data of the same classes, or a plain folder of pictures."
+        )
+    if boxes:
+        if pipeline.settings.refine is None:
+            raise UserError("--boxes are for the stage that --no-refine leaves out.\nPass only one of them.")
+        check_boxes(boxes, tags)
+        boxed = [entry.path for entry in boxes.entries if entry.instances is not None]
+        rows = match_names(boxed, data.paths, data.source)
+        if strangers := [path for path, row in zip(boxed, rows, strict=True) if row is None]:
+            raise UserError(
+                f"{boxes.source} has boxes for pictures that {data.source} does not list: {some_of(strangers)}.\n"
+                "Add them to the tagged data."
+            )
+    for truth in filter(None, (data, test, boxes)):
+        fitted_objects(truth, [], sizes_on_disk(truth))
+    claim_output(pipeline.model, "model")

@@ -1,0 +1,48 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import timm
+import torch
+
+from wsod.features.attention import MIN_VARIANCE, AttentionTap
+from wsod.features.batching import Batcher
+
+
+@torch.no_grad()
+def test_the_tap_gives_the_moments_of_the_last_blocks_attention():
+    torch.manual_seed(0)
+    shape = {"patch_size": 4, "embed_dim": 16, "depth": 3, "num_heads": 2, "reg_tokens": 2, "dynamic_img_size": True}
+    model, pixels = timm.models.VisionTransformer(16, **shape).eval(), torch.randn(2, 3, 12, 20)
+    model.blocks[-1].attn.qkv.weight *= 30
+    before, tap, maps = model.forward_features(pixels), AttentionTap(model), []
+    model.blocks[-1].attn.attn_drop.register_forward_hook(lambda _, __, output: maps.append(output))
+    tap.start(5, 3, pixels)
+    assert torch.allclose(model.forward_features(pixels), before, atol=1e-4)
+
+    weights = maps[0][:, :, 3:, 3:] / maps[0][:, :, 3:, 3:].sum(-1, keepdim=True)
+    places = torch.cartesian_prod(torch.arange(3.0), torch.arange(5.0)).flip(1)
+    variance = weights @ places**2 - (weights @ places) ** 2 + MIN_VARIANCE
+    expected = torch.cat([weights @ places - places, variance.log() / 2], dim=-1).transpose(1, 2)
+    assert torch.allclose(tap.finish(), expected, atol=1e-3)
+
+
+def test_waiting_inputs_share_batches_of_one_size():
+    shapes, counts = set(), []
+
+    def network(batch, n_wanted):
+        shapes.add(tuple(batch.shape))
+        counts.append(n_wanted)
+        time.sleep(0.01)
+        return batch[:n_wanted, 0].tolist()
+
+    batcher = Batcher(network, 5)
+    with ThreadPoolExecutor(12) as pool:
+        found = list(pool.map(lambda n: batcher([torch.full((1, 1 + n % 2), sign * n) for sign in (1, -1)]), range(40)))
+    assert found == [[n, -n] for n in range(40)]
+    assert shapes == {(5, 1), (5, 2)} and sum(counts) == 80 and max(counts) == 5
+
+
+def test_a_failed_batch_raises_in_its_callers():
+    with pytest.raises(ZeroDivisionError):
+        Batcher(lambda *_: 1 / 0, 2)([torch.zeros(1, 1)] * 3)

@@ -1,0 +1,67 @@
+"""The settings of a whole run."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from wsod.settings.linear import Engine, FeatureSettings, Mode, ProposalSettings, TrainSettings
+from wsod.settings.refined import MaskSettings, RefineSettings
+
+Settings = TypeVar("Settings", bound=Any)
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    proposals: ProposalSettings = field(default_factory=ProposalSettings)
+    features: FeatureSettings = field(default_factory=lambda: FeatureSettings(flip=True))
+    train: TrainSettings = field(default_factory=TrainSettings)
+    masks: MaskSettings | None = field(default_factory=MaskSettings)
+    refine: RefineSettings | None = field(default_factory=RefineSettings)
+    head_features: tuple[FeatureSettings, ...] = ()
+    """If any, the head learns on these in place of `features`, and detects on the first."""
+
+    def varied(
+        self,
+        *,
+        no_masks: bool = False,
+        no_refine: bool = False,
+        mode: Mode | None = None,
+        engine: Engine | None = None,
+        max_boxes: int | None = None,
+        backbone: str | None = None,
+        size: int | None = None,
+        l2: float | None = None,
+        segmenter: str | None = None,
+        epochs: int | None = None,
+        seed: int | None = None,
+    ) -> "RunSettings":
+        """With the options of `wsod run`. The head's own features take the backbone too, and grow with the size."""
+        features = _with(self.features, backbone=backbone, size=size)
+        return RunSettings(
+            _with(self.proposals, mode=mode, engine=engine, max_boxes=max_boxes),
+            features,
+            _with(self.train, l2=l2),
+            None if no_masks else _with(self.masks, segmenter=segmenter),
+            None if no_refine else _with(self.refine, epochs=epochs, seed=seed),
+            tuple(
+                _with(scale, backbone=backbone, size=scale.size * features.size // self.features.size)
+                for scale in self.head_features
+            ),
+        )
+
+
+def _with(settings: Settings, **changes: Any) -> Settings:
+    return settings and replace(settings, **{name: value for name, value in changes.items() if value is not None})
+
+
+LARGER_BACKBONE = "vit_base_patch14_reg4_dinov2.lvd142m"
+
+DEFAULT_PRESET = "default"
+PRESETS = {
+    "fast": RunSettings(features=FeatureSettings(size=336), masks=MaskSettings(size=256)),
+    "default": RunSettings(),
+    # The larger backbone gives the better head, but the smaller one's class maps take in less context.
+    "best": RunSettings(
+        refine=RefineSettings(epochs=12, width=192),
+        head_features=tuple(FeatureSettings(LARGER_BACKBONE, size, flip=size == 644) for size in (644, 448, 308)),
+    ),
+}
