@@ -7,5 +7,5 @@ Rescaling = Literal["margin", "slack"]
 
 DEFAULT_SOLVER: Solver = "frank-wolfe"
 DEFAULT_RESCALING: Rescaling = "margin"
-STRUCTURED_L2 = 1e-4
-LATENT_L2 = 1e-4
+STRUCTURED_L2 = 1e-5
+LATENT_L2 = 1e-3
