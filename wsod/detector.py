@@ -10,6 +10,8 @@ from scipy.special import expit
 from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Record
 from wsod.boxes import rescale
+from wsod.features.exact import best_boxes
+from wsod.features.regions import StoredRegions
 from wsod.features.scaling import Scaling
 from wsod.learning.confidence import squash
 from wsod.learning.linear import LinearScorer, windows_of
@@ -89,10 +91,32 @@ def find_boxes(
             for row in likely[nms(scored.boxes[likely], scores[likely], float(settings.nms), settings.top)]
         ]
     rows, columns = np.array(found, np.int32).reshape(-1, 2).T
+    return _record(image, scored.boxes[rows], scored.scores[rows, columns], columns, scored.class_scores)
+
+
+def find_exact_boxes(
+    detector: LinearDetector, image: Record, settings: DetectSettings, classes: Sequence[int] | None = None
+) -> Record:
+    """The same among all boxes of whole cells, in place of proposals. A class's score is that of its best box."""
+    cell_scores = StoredRegions(image["cells"], detector.scaling).scores(as_tensor(detector.scorer.weights))
+    best = best_boxes(cell_scores.numpy().reshape(*image["grids"][::-1], -1), settings.top, settings.nms)
+    columns = np.repeat(np.arange(len(best), dtype=np.int32), [len(scores) for _, scores in best])
+    boxes, scores = map(np.concatenate, zip(*best, strict=True))
+    scores = squash(scores + detector.scorer.biases[columns])
+    kept = np.isin(columns, columns if classes is None else classes)
+    class_scores = scores[np.searchsorted(columns, np.arange(len(best)))]
+    return _record(
+        image, rescale(boxes[kept], image["grids"], image["sizes"]), scores[kept], columns[kept], class_scores
+    )
+
+
+def _record(
+    image: Record, boxes: np.ndarray, scores: np.ndarray, columns: np.ndarray, class_scores: np.ndarray
+) -> Record:
     return {
-        "boxes": scored.boxes[rows],
-        "scores": scored.scores[rows, columns],
+        "boxes": boxes,
+        "scores": scores,
         "box_classes": columns,
-        "class_scores": scored.class_scores,
+        "class_scores": class_scores,
         "sizes": image["sizes"],
     }

@@ -6,18 +6,22 @@ import click
 from wsod.cli import options
 from wsod.cli.given import given
 from wsod.cli.memory import memory
+from wsod.settings.structured import Rescaling, Solver
 from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method, TrainSettings
 
 
 @click.command("train")
 @click.argument("features", type=options.PATH)
-@options.labels
+@click.option(
+    "--labels", type=options.PATH, required=True, metavar="DATA", help="The tags. Only --method structured reads boxes."
+)
 @options.output("the linear model")
 @click.option(
     "--method",
     type=click.Choice(get_args(Method)),
     default=TrainSettings.method,
-    help="soft-latent: the soft-max latent SVM. whole-image: a classifier that finds no boxes, as a baseline.",
+    help="soft-latent: the soft-max latent SVM. latent: its max-margin form, by CCCP. structured: a structured SVM on "
+    "true boxes. whole-image: a classifier that finds no boxes, as a baseline.",
 )
 @click.option(
     "--l2",
@@ -45,19 +49,32 @@ from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method,
     "--exclusion", default=TrainSettings.exclusion, metavar="W", help="The weight against two classes in one window."
 )
 @click.option(
+    "--solver", type=click.Choice(get_args(Solver)), default=TrainSettings.solver, help="For --method structured."
+)
+@click.option(
+    "--rescaling",
+    type=click.Choice(get_args(Rescaling)),
+    default=TrainSettings.rescaling,
+    help="For --method structured: what a box's loss scales.",
+)
+@click.option(
     "--class-maps/--no-class-maps",
     default=TrainSettings.class_maps,
     help="On feature maps, also fit the class maps, which `masks` and `refine` need.",
 )
 @click.option("--cell-l2", default=TrainSettings.cell_l2, help="λ of the class maps.")
-@click.option("--max-iterations", default=TrainSettings.max_iterations, help="The limit for L-BFGS.")
+@click.option(
+    "--max-iterations",
+    default=TrainSettings.max_iterations,
+    help="The most steps of L-BFGS, or passes of another solver.",
+)
 @options.device
 @memory
 @options.images
 def command(
     features: Path, labels: Path, output: Path, device: str, memory: int | None, images: Path | None, **settings: Any
 ) -> None:
-    """Fit a linear model to tags. After a kill, the same command continues.
+    """Fit a linear model to tags, or to true boxes.
 
     \b
     wsod train features.h5 --labels photos/ -o linear.h5
@@ -68,4 +85,7 @@ def command(
 
     chosen = TrainSettings(**settings)
     chosen.check_used(given(settings))
-    train(features, read_dataset(labels, images).tags(), output, chosen, device=device, memory=memory)
+    dataset = read_dataset(labels, images)
+    tags, boxes = dataset.tags(), dataset if chosen.method == "structured" else None
+    del dataset  # a large one counts against --memory
+    train(features, tags, output, chosen, device=device, memory=memory, boxes=boxes)

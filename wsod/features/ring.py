@@ -63,21 +63,6 @@ def _span(start: float, stop: float, n_cells: int) -> tuple[tuple[int, ...], tup
     return (first, first + 1, last, last + 1), (start - first - 1, first - start, 1 - stop + last, stop - last)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def integral_image(values: np.ndarray) -> np.ndarray:
-    """values: (rows, columns, n). Returns (rows + 1, columns + 1, n): the sums above and left of each corner."""
-    rows, columns, n = values.shape
-    sums = np.zeros((rows + 1, columns + 1, n), np.float32)
-    running = np.empty(n, np.float32)
-    for y in range(rows):
-        running[:] = 0
-        for x in range(columns):
-            for k in range(n):
-                running[k] += values[y, x, k]
-                sums[y + 1, x + 1, k] = sums[y, x + 1, k] + running[k]
-    return sums
-
-
 @njit(cache=True, nogil=True)
 def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """cell_scores: (n_classes, rows * columns). Returns the windows' scores, (n_classes, n_windows)."""

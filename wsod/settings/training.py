@@ -8,21 +8,29 @@ from typing import Any, Literal
 
 from wsod.errors import UserError
 from wsod.settings.checks import require, require_choice
+from wsod.settings.structured import DEFAULT_RESCALING, DEFAULT_SOLVER, LATENT_L2, STRUCTURED_L2, Rescaling, Solver
 
-Method = Literal["soft-latent", "whole-image"]
+Method = Literal["soft-latent", "latent", "structured", "whole-image"]
 Margin = Literal["unit", "balanced"]
 
-DEFAULT_L2: dict[Method, float] = {"soft-latent": 1e-4, "whole-image": 1e-4}
+DEFAULT_L2: dict[Method, float] = {
+    "soft-latent": 1e-4,
+    "latent": LATENT_L2,
+    "structured": STRUCTURED_L2,
+    "whole-image": 1e-4,
+}
 DEFAULT_FLIP = False
 DEFAULT_SYMMETRY = 0.0
 """These two hold where the features have mirror images."""
 
-ONLY_FOR: dict[str, tuple[Method, ...]] = {
-    "beta": ("soft-latent",),
-    "margin": ("soft-latent",),
-    "flip": ("soft-latent",),
-    "symmetry": ("soft-latent",),
-    "exclusion": ("soft-latent",),
+ONLY_FOR: dict[str, Method] = {
+    "beta": "soft-latent",
+    "margin": "soft-latent",
+    "flip": "soft-latent",
+    "symmetry": "soft-latent",
+    "exclusion": "soft-latent",
+    "solver": "structured",
+    "rescaling": "structured",
 }
 """The other settings apply to every method."""
 
@@ -38,6 +46,8 @@ class TrainSettings:
     flip: bool | None = None
     symmetry: float | None = None
     exclusion: float = 0.0
+    solver: Solver = DEFAULT_SOLVER
+    rescaling: Rescaling = DEFAULT_RESCALING
     max_iterations: int = 300
     class_maps: bool = True
     """Whether to fit them too, where the features are maps."""
@@ -51,6 +61,8 @@ class TrainSettings:
             require(value is None or 0 <= value < math.inf, name.replace("_", "-"), value, "0 or more")
         require(0 < self.beta < math.inf, "beta", self.beta, "above 0")
         require_choice("margin", self.margin, Margin)
+        require_choice("solver", self.solver, Solver)
+        require_choice("rescaling", self.rescaling, Rescaling)
         require(self.max_iterations >= 1, "max-iterations", self.max_iterations, "at least 1")
         self.check_used(field.name for field in fields(self) if getattr(self, field.name) != field.default)
 
@@ -68,7 +80,7 @@ class TrainSettings:
         for name in given:
             if not self._uses(name):
                 raise UserError(
-                    f"--{name} is a setting of --method {' and '.join(ONLY_FOR[name])}, not of {self.method}.\n"
+                    f"--{name} is a setting of --method {ONLY_FOR[name]}, not of {self.method}.\n"
                     "Leave it out, or change the method."
                 )
 
@@ -92,4 +104,4 @@ class TrainSettings:
         return {name: value for name, value in vars(self).items() if self._uses(name)}
 
     def _uses(self, name: str) -> bool:
-        return self.method in ONLY_FOR.get(name, (self.method,))
+        return ONLY_FOR.get(name, self.method) == self.method

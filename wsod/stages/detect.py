@@ -17,8 +17,9 @@ from wsod.datasets.names import match_names
 from wsod.errors import UserError, some_of
 from wsod.progress import log
 from wsod.settings import DEFAULT_DEVICE, DetectSettings, FeatureSettings, ProposalSettings
+from wsod.settings.linear import Search
 from wsod.stages.features import extractor
-from wsod.stages.joins import check_features
+from wsod.stages.joins import check_feature_maps, check_features
 from wsod.stages.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 from wsod.weights import weights_id
 
@@ -73,7 +74,7 @@ def picture_detector(
     model: StoredModel, settings: DetectSettings, device: str, backbone: str | None = None
 ) -> Callable[[Picture], Record]:
     """Load what the model needs, and return the function from a picture to its detections."""
-    find, describe = _record_detector(model, settings, device), _describer(model, device, backbone)
+    find, describe = _record_detector(model, settings, device), _describer(model, settings.search, device, backbone)
     return lambda picture: find(describe(lambda _: picture), None)
 
 
@@ -81,19 +82,28 @@ def file_detector(
     model: StoredModel, settings: DetectSettings, device: str, backbone: str | None = None
 ) -> Callable[[Path, Classes], Record]:
     """The same for a file. A large JPEG is decoded just as the stages decode it, so the boxes are theirs."""
-    find, describe = _record_detector(model, settings, device), _describer(model, device, backbone)
+    find, describe = _record_detector(model, settings, device), _describer(model, settings.search, device, backbone)
     return lambda path, classes: find(describe(partial(load_picture, path)), classes)
 
 
 def _record_detector(model: StoredModel, settings: DetectSettings, device: str) -> Callable[[Record, Classes], Record]:
-    from wsod.detector import HeadDetector, LinearDetector, find_boxes
+    from wsod.detector import HeadDetector, LinearDetector, find_boxes, find_exact_boxes
     from wsod.tensors import pick_device
 
+    if settings.search == "exact":
+        check_feature_maps(model, "--search exact")
+        if model.refined or model.header.settings["train"]["method"] == "whole-image":
+            raise UserError(
+                f"--search exact is for linear models over windows, and {model.path} is not one.\n"
+                "Leave the option out, or pass the linear model: `wsod run` leaves it as linear.h5."
+            )
+        linear = LinearDetector(model)
+        return lambda image, classes: find_exact_boxes(linear, image, settings, classes)
     detector = HeadDetector.load(model, pick_device(device)) if model.refined else LinearDetector(model)
     return lambda image, classes: find_boxes(detector, image, settings, classes)
 
 
-def _describer(model: StoredModel, device: str, backbone: str | None) -> Callable[[Load], Record]:
+def _describer(model: StoredModel, search: Search, device: str, backbone: str | None) -> Callable[[Load], Record]:
     """The function from a picture to the features, and the proposals if any, that the model works on."""
     stored = model.header.settings
     if "imported" in stored["features"]:
@@ -109,17 +119,17 @@ def _describer(model: StoredModel, device: str, backbone: str | None) -> Callabl
             f"Pass --backbone with the files that {stored['features']['backbone']} held then."
         )
     extract = extractor(settings, device)
-    if model.refined:
+    if model.refined or search == "exact":
         return lambda load: extract(load(settings.picture_side))
     from wsod.proposals.search import propose, search_side
 
     if "imported" in stored["proposals"]:
         log.warning("%s was trained on imported proposals; these pictures get wsod's default ones.", model.path)
-    search = ProposalSettings() if "imported" in stored["proposals"] else ProposalSettings(**stored["proposals"])
+    proposing = ProposalSettings() if "imported" in stored["proposals"] else ProposalSettings(**stored["proposals"])
 
     def describe(load: Load) -> Record:
-        small = load(search_side(search))
-        return extract(load(settings.picture_side), {"boxes": propose(small.image, small.size, search)})
+        small = load(search_side(proposing))
+        return extract(load(settings.picture_side), {"boxes": propose(small.image, small.size, proposing)})
 
     return describe
 

@@ -1,6 +1,8 @@
-"""Stage 3: fit a linear model over windows, and the class maps, to image-level tags."""
+"""Stage 3: fit a linear model over windows, and the class maps,."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,12 @@ from wsod.artifacts.files import Header, claim_output, digest, mark_current
 from wsod.artifacts.models import StoredModel, write_model
 from wsod.artifacts.records import Records, read_records
 from wsod.artifacts.streaming import stream, unheld
-from wsod.datasets.model import Tags
+from wsod.datasets.model import Dataset, Objects, Tags
 from wsod.errors import UserError
 from wsod.learning.ranks import Ranks
 from wsod.progress import log
 from wsod.settings import DEFAULT_DEVICE, TrainSettings
+from wsod.stages.boxed import boxed_images
 from wsod.stages.joins import Labelled, check_trainable, labelled_rows
 
 SOLVER_COPIES = 150
@@ -29,8 +32,16 @@ def train(
     *,
     device: str = DEFAULT_DEVICE,
     memory: int | None = None,
+    boxes: Dataset | None = None,
 ) -> Path:
-    """`memory` caps this process's resident bytes. Under torchrun, every rank calls this, and rank 0 writes."""
+    """`memory` caps this process's resident bytes. `boxes` are for the structured method alone.
+
+    Under torchrun, every rank calls this, and rank 0 writes.
+    """
+    if (boxes is None) == (settings.method == "structured"):
+        raise UserError(
+            "The structured method needs true boxes, and no other takes them.\nChange `boxes` or the method."
+        )
     records, ranks = read_records(features, "features"), Ranks.of_process()
     settings = settings.for_features(features, records.arrays)
     if ranks.count > 1 and settings.method != "soft-latent":
@@ -40,6 +51,9 @@ def train(
     check_trainable(tags.source, tags.classes, labelled.labels)  # again: skipped pictures are gone now
 
     inputs = {"features": records.header.digest, "tags": digest(labelled.rows, labelled.labels, tags.classes)}
+    truths = boxed_images(boxes, records, labelled, tags.classes) if boxes else {}
+    if truths:
+        inputs["boxes"] = digest(list(truths), *(array for own in truths.values() for array in vars(own).values()))
     stored = {**records.header.settings, "train": settings.stored()}
     header = Header("model", stored, inputs, digest(stored, inputs), tags.classes)
     with ranks.joined():
@@ -49,7 +63,7 @@ def train(
         if ranks.from_leader(np.array(ranks.leads and claim_output(output, "model") == header)):
             return mark_current(output) if ranks.leads else output
         checkpoints = Checkpoints(output, header)
-        threshold, groups = _fit(records, labelled, settings, device, memory, ranks, checkpoints)
+        threshold, groups = _fit(records, labelled, truths, settings, device, memory, ranks, checkpoints)
         if ranks.leads:
             write_model(StoredModel(output, header, threshold, groups))
             checkpoints.clear()
@@ -61,6 +75,7 @@ def train(
 def _fit(
     records: Records,
     labelled: Labelled,
+    truths: dict[int, Objects],
     settings: TrainSettings,
     device: str,
     memory: int | None,
@@ -69,9 +84,10 @@ def _fit(
 ) -> tuple[float, dict[str, dict[str, np.ndarray]]]:
     from wsod.features.scaling import Scaling, sampled
     from wsod.learning.confidence import best_threshold, squash
-    from wsod.learning.linear import stored_field
+    from wsod.learning.linear import LinearScorer, stored_field
     from wsod.learning.soft_latent import NonFiniteScore
     from wsod.stages.fitting import Fitting, device_of
+    from wsod.stages.max_margin import latent, structured
 
     where, labels, field = device_of(device, ranks), labelled.labels, stored_field(records.arrays)
     own, n_features = range(len(labels))[ranks.share(len(labels))], records.arrays[field].shape[1]
@@ -82,8 +98,14 @@ def _fit(
     scaling = Scaling.fit(image[field] for image in unheld(records, sampled(labelled.rows)))
 
     fitting = Fitting(images, labels, scaling, settings, where, ranks, checkpoints)
+    methods: dict[str, Callable[[], LinearScorer]] = {
+        "soft-latent": fitting.soft_latent,
+        "whole-image": fitting.whole_image,
+        "latent": partial(latent, fitting),
+        "structured": partial(structured, fitting, truths),
+    }
     try:
-        scorers = {"windows": fitting.whole_image() if settings.method == "whole-image" else fitting.soft_latent()}
+        scorers = {"windows": methods[settings.method]()}
         if settings.class_maps:
             scorers["cells"] = fitting.class_maps()
     except NonFiniteScore as error:

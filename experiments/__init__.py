@@ -1,0 +1,1 @@
+"""Experiments that Make runs."""
