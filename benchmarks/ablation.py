@@ -1,18 +1,19 @@
 """Refine on VOC2007 train without one step at a time, and score on val.
 
-python -m benchmarks.ablation VOC_DIR RUN_DIR [STEP...], where RUN_DIR is the output of `make voc2007`.
+python -m benchmarks.ablation VOC_DIR RUN_DIR [STEPS...], where RUN_DIR is the output of `make voc2007`.
+Join steps with + to leave them out together.
 """
 
 import sys
-from contextlib import nullcontext
-from dataclasses import replace
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from wsod.datasets import read_dataset
-from wsod.refinement import batches, class_maps, labelling
+from wsod.refinement import class_maps, joining
+from wsod.refinement.claims import Claim
 from wsod.settings import FeatureSettings
 from wsod.stages.detect import detect
 from wsod.stages.evaluate import evaluate
@@ -20,13 +21,13 @@ from wsod.stages.features import make_features
 from wsod.stages.refine import refine
 from wsod.stages.train import train
 
-assign = batches.assign
+separations = Claim.separations
 WITHOUT = {
     "nothing": nullcontext(),
     "masks": nullcontext(),
     "flip": nullcontext(),
-    "box-prompts": patch.object(labelling, "SOLID_STABILITY", 0),
-    "doubt": patch.object(batches, "assign", lambda pseudo, *rest: assign(replace(pseudo, regions={}), *rest)),
+    "attention": patch.object(Claim, "separations", lambda claim, _: separations(claim, None)),
+    "joining": patch.object(joining, "MAX_COST", -np.inf),
     "calibration": patch.object(
         class_maps.ClassMapper,
         "calibrate",
@@ -37,20 +38,22 @@ WITHOUT = {
 }
 
 
-def main(voc: Path, run: Path, steps: list[str]) -> None:
+def main(voc: Path, run: Path, rows: list[str]) -> None:
     data, val = (read_dataset(voc / f"ImageSets/Main/{split}.txt") for split in ("train", "val"))
     out = run / "ablation"
     linear = train(run / "features.h5", data.tags(), out / "linear.h5")
-    for step in steps or WITHOUT:
-        features = run / "features.h5"
-        if step == "flip":
+    for row in rows or [*WITHOUT, "masks+attention"]:
+        features, steps = run / "features.h5", row.split("+")
+        if "flip" in steps:
             features = make_features(data, run / "proposals.h5", out / "features.h5", FeatureSettings(flip=False))
-        with WITHOUT[step]:
+        with ExitStack() as patches:
+            for step in steps:
+                patches.enter_context(WITHOUT[step])
             model = refine(
-                linear, features, data.tags(), out / f"{step}.h5", None if step == "masks" else run / "masks.h5"
+                linear, features, data.tags(), out / f"{row}.h5", None if "masks" in steps else run / "masks.h5"
             )
-        scores = evaluate(detect(model, run / "features.h5", out / f"{step}-detections.h5"), val).mean
-        print(f"without {step}: val mAP {100 * scores.map:.1f}, CorLoc {100 * scores.corloc:.1f}", flush=True)
+        scores = evaluate(detect(model, run / "features.h5", out / f"{row}-detections.h5"), val).mean
+        print(f"without {row}: val mAP {100 * scores.map:.1f}, CorLoc {100 * scores.corloc:.1f}", flush=True)
 
 
 if __name__ == "__main__":

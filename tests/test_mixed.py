@@ -85,7 +85,7 @@ def test_a_head_on_its_own_features_detects_at_their_first_size(shapes, finished
     wsod("detect", model, tmp_path / "84.h5", "-o", tmp_path / "d.h5")
     assert "other features" in refused("detect", model, finished / "features.h5")
     wsod("detect", model, shapes.parents[1] / "JPEGImages/test000.jpg", "--draw", tmp_path / "drawn", "--heat-maps")
-    assert len(list((tmp_path / "drawn").rglob("*.jpg"))) > 1
+    assert len(list((tmp_path / "drawn").glob("*.heat.jpeg"))) > 0
 
 
 def test_streamed_features_give_the_same_head(shapes, finished, tmp_path, quick, monkeypatch):

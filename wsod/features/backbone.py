@@ -10,12 +10,11 @@ from PIL import Image
 
 from wsod.errors import UserError
 from wsod.features.attention import AttentionTap
-from wsod.features.batching import Batcher
+from wsod.features.batching import GPU_BATCH_PIXELS, Batcher
 from wsod.tensors import fast_dtype, normalised_pixels
 from wsod.weights import backbone_folder
 
 CNN_STRIDE = 32
-GPU_BATCH_PIXELS = 8 * 448**2
 
 
 class View(NamedTuple):

@@ -11,6 +11,8 @@ from torch import Tensor
 
 Result = TypeVar("Result")
 
+GPU_BATCH_PIXELS = 2**21
+
 
 class Batcher(Generic[Result]):
     """Whichever thread finds the device free runs its own input with those of the same shape that wait.

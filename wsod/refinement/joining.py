@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wsod.boxes import area, as_boxes, intersection, pairwise_iou
+from wsod.boxes import area, as_boxes, clip, intersection, pairwise_iou
 from wsod.refinement.blobs import boxes_from_map, hull
 from wsod.refinement.claims import Claim, cosines
 from wsod.refinement.covering import MaskSet
@@ -12,6 +12,8 @@ LIKENESS_WEIGHT = 2.0
 MAX_COST = 1.7
 """Low, as the head learns past a stray piece more easily than past two objects in one box."""
 TINY_AREA = 12
+RIM = 0.15
+"""In cells. Masks stop about this far short of where people draw a box."""
 
 
 def boxes_from_masks(claim: Claim, separations: np.ndarray, pieces: MaskSet) -> np.ndarray:
@@ -49,6 +51,7 @@ def _join(
 
 def _steadied(boxes: np.ndarray, claim: Claim) -> np.ndarray:
     """Neither a mask nor the map is sure of an object of a few cells. Their mean is near both."""
+    boxes = clip(boxes + RIM * np.array([-1, -1, 1, 1]), claim.map.heights.shape[::-1])
     own = boxes_from_map(claim.map.evidence)
     overlaps = pairwise_iou(boxes, own)
     nearest = own[overlaps.argmax(axis=1)]

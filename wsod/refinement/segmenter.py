@@ -9,6 +9,7 @@ from transformers import Sam2Config, Sam2Model
 from transformers.utils import logging
 
 from wsod.errors import UserError
+from wsod.features.batching import GPU_BATCH_PIXELS, Batcher
 from wsod.refinement.candidates import Candidates, pack_masks
 from wsod.tensors import fast_dtype, normalised_pixels
 
@@ -31,12 +32,19 @@ class Segmenter:
         if report["missing_keys"]:
             raise UserError(f"{folder} does not hold a SAM 2 model.\nPass one such as facebook/sam2.1-hiera-tiny.")
         self.model = model.eval().to(device, self.dtype)
+        self.batcher = None if device.type == "cpu" else Batcher(self._embed, max(1, GPU_BATCH_PIXELS // size**2))
+
+    @torch.inference_mode()
+    def _embed(self, pixels: torch.Tensor, n_wanted: int) -> list[list[torch.Tensor]]:
+        levels = self.model.get_image_embeddings(pixels)
+        return [[level[index : index + 1] for level in levels] for index in range(n_wanted)]
 
     @torch.inference_mode()
     def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray) -> Candidates:
         """Three masks for each of the points (n, 2), which are in shares of width and height."""
         pixels = normalised_pixels(image, (self.size, self.size), MEAN, STD, self.device).to(self.dtype)
+        (embeddings,) = self.batcher([pixels]) if self.batcher else self._embed(pixels, 1)
         prompts = torch.from_numpy(points[None, :, None] * self.size).float().to(self.device)
-        logits = self.model(pixel_values=pixels, input_points=prompts).pred_masks.flatten(0, 2)
+        logits = self.model(image_embeddings=embeddings, input_points=prompts).pred_masks.flatten(0, 2)
         stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
         return pack_masks((logits > 0).cpu().numpy(), stability.cpu().numpy(), size)

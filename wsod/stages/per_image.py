@@ -17,6 +17,8 @@ from wsod.errors import UnreadableImage, UserError, some_of
 from wsod.parallel import thread_map
 from wsod.progress import log, track
 
+SORTED_ROWS = 1000
+
 Compute = Callable[[int], Record]
 Worker = Callable[[int], AbstractContextManager[Compute]]
 """Given how many images there are to do, loads what they need and yields the function from row to record."""
@@ -67,15 +69,23 @@ def keyed(catalogue: Catalogue, recipe: Any, extras: Sequence[Any] | None = None
     return replace(catalogue, keys=[digest(shared, picture, extra) for picture, extra in pairs])
 
 
-def run_stage(output: Path, header: Header, catalogue: Catalogue, worker: Worker, job: Job) -> Path:
-    """Make `output` hold a record for each image. The worker is started only if some are missing."""
+def run_stage(
+    output: Path, header: Header, catalogue: Catalogue, worker: Worker, job: Job, aspects: Sequence[float] | None = None
+) -> Path:
+    """Make `output` hold a record for each image. The worker is started only if some are missing.
+
+    With each picture's `aspects`, nearby ones of a shape are computed together, which fills a GPU's batches.
+    """
     previous = claim_output(output, header.kind)
     workspace = Workspace(output, header)
     rows = [row for row, image in enumerate(catalogue.images) if job.owns(image)]
     missing = {catalogue.keys[row]: row for row in rows if catalogue.keys[row] not in workspace.places}
     if missing:
+        waiting = list(missing.values())
+        if aspects is not None:
+            waiting.sort(key=lambda row: (row // SORTED_ROWS, aspects[row]))
         with worker(len(missing)) as compute:
-            workspace.save(catalogue, compute_rows(compute, list(missing.values()), header.kind, job))
+            workspace.save(catalogue, compute_rows(compute, waiting, header.kind, job))
     if job.shard:
         log.info("%s: shard %d/%d is done. Run once without --shard to assemble.", output, *job.shard)
         return output
