@@ -19,7 +19,7 @@ class AttentionTap:
         self.local, self.n_prefix = threading.local(), getattr(model, "num_prefix_tokens", 0)
         blocks = list(getattr(model, "blocks", ()))
         for block in blocks[len(blocks) - len(blocks) // LAST_SHARE :]:
-            if hasattr(attention := getattr(block, "attn", None), "fused_attn") and attention is not None:
+            if (attention := getattr(block, "attn", None)) is not None and hasattr(attention, "attn_drop"):
                 attention.fused_attn = False  # the fused kernel never builds the map
                 attention.attn_drop.register_forward_hook(self._read)
 

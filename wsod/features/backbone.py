@@ -11,6 +11,7 @@ from PIL import Image
 from wsod.errors import UserError
 from wsod.features.attention import AttentionTap
 from wsod.features.batching import GPU_BATCH_PIXELS, Batcher
+from wsod.features.cpu_layers import speed_up
 from wsod.tensors import fast_dtype, normalised_pixels
 from wsod.weights import backbone_folder
 
@@ -34,10 +35,7 @@ class Backbone:
         self.stride = self.model.patch_embed.patch_size[0] if self.is_vit else CNN_STRIDE
         self.fixed_size = config["input_size"][:0:-1] if config.get("fixed_input_size") and not self.is_vit else None
         if device.type == "cpu" and self.dtype == torch.bfloat16:
-            # torch's fused CPU attention misses the bfloat16 instructions that plain products use.
-            for module in self.model.modules():
-                if hasattr(module, "fused_attn"):
-                    module.fused_attn = False
+            speed_up(self.model)
         self.tap = AttentionTap(self.model if attention and self.is_vit else None)
         self.batcher = None if device.type == "cpu" else Batcher(self._run, max(2, GPU_BATCH_PIXELS // size**2))
 

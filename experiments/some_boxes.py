@@ -1,6 +1,6 @@
 """Write the true boxes of the first few pictures of each class as a table, for `refine --boxes`.
 
-python -m benchmarks.some_boxes DATA COUNT TABLE
+python -m experiments.some_boxes DATA COUNT TABLE
 """
 
 import csv
