@@ -128,7 +128,7 @@ def ascend(store: Store, blocks: np.ndarray, weights: np.ndarray, scale: float, 
             else:
                 slot = n_open = n_open - 1
             blocks[drawn], blocks[slot] = blocks[slot], first
-        if total <= gap:
+        if total <= gap or n_open == 0:  # rounding can make the gap asked for negative
             if before == len(blocks):
                 return
             n_open = len(blocks)
