@@ -30,7 +30,7 @@ def training(finished, shapes, tmp_path):
 @pytest.mark.parametrize(
     ("options", "said", "floor"),
     [
-        ("--method structured --rescaling slack", "The frank-wolfe solver converged", 0.8),
+        ("--method structured --rescaling slack", "The cutting-plane solver converged", 0.8),
         ("--method structured --solver perceptron --no-class-maps", "The perceptron solver", 0.7),
         ("--method latent --l2 1e-3", "CCCP converged", 0),
     ],

@@ -1,6 +1,8 @@
 """The structured SVM solvers, against an independent QP, scikit-learn and brute force."""
 
+import re
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,6 +71,13 @@ def test_a_solver_that_is_cut_short_says_so(solver, limit):
     assert 1 <= len(ticks) == solution.passes <= limit
 
 
+@pytest.mark.parametrize("solver", ["frank-wolfe", "cutting-plane"])
+def test_an_exactly_solved_problem_ends(solver):
+    for x in np.linspace(0.3, 3, 20):
+        solution = solve([Binary(np.array([x]), 1)], 0.01, solver=solver, tolerance=0, max_passes=5)
+        assert solution.weights == pytest.approx([1 / x])
+
+
 def test_binary_matches_scikit_learn():
     x, labels = blobs(60, 2, 2.0)
     theirs = LinearSVC(C=1 / (L2 * 60), loss="hinge", fit_intercept=False, tol=1e-9, max_iter=10**6, random_state=0)
@@ -125,7 +134,7 @@ def test_a_chain_learns_labels_that_only_transitions_give_away():
     [
         (lambda: solve([], 1), "number of examples"),
         (lambda: solve(costly_classes(), 0), "l2 is 0"),
-        (lambda: solve(costly_classes(), 1, solver="newton"), "one of frank-wolfe"),
+        (lambda: solve(costly_classes(), 1, solver="newton"), "one of cutting-plane"),
         (lambda: solve([Binary(np.array([np.nan]), 1)], 1), "not finite"),
         (lambda: solve([Binary(np.array([np.nan]), 1)], 1, solver="perceptron"), "not finite"),
         (lambda: Binary(np.ones(2), 0), "1 or -1"),
@@ -137,3 +146,11 @@ def test_a_chain_learns_labels_that_only_transitions_give_away():
 def test_bad_problems_are_refused(call, words):
     with pytest.raises((UserError, ValueError), match=words):
         call()
+
+
+def test_the_manuals_examples_run():
+    blocks = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/structured.md").read_text("utf-8"), re.S
+    )
+    assert len(blocks) == 2
+    exec("\n".join(blocks), {"__name__": __name__})

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-Solver = Literal["frank-wolfe", "cutting-plane", "subgradient", "perceptron"]
+Solver = Literal["cutting-plane", "frank-wolfe", "subgradient", "perceptron"]
 Rescaling = Literal["margin", "slack"]
 
-DEFAULT_SOLVER: Solver = "frank-wolfe"
+DEFAULT_SOLVER: Solver = "cutting-plane"
 DEFAULT_RESCALING: Rescaling = "margin"
 STRUCTURED_L2 = 1e-5
 LATENT_L2 = 1e-3
