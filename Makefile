@@ -1,6 +1,9 @@
 # make demo      a small synthetic example, from pictures to drawn boxes
 # make test      the tests; make accuracy adds whole runs on real photos; make lint runs ruff and mypy
+# make test-slow installs and kills; make test-slurm needs root, slurm-wlm and munge
 # make voc2007   the VOC2007 experiment, from VOC_DIR or from the official archives
+# make bench     time every command on VOC2007's test pictures; CASES picks some of benchmarks/cases.py
+# experiments/ adds make bmvc and make supervised
 
 PYTHON ?= python3
 VENV := .venv
@@ -8,7 +11,7 @@ BIN := $(VENV)/bin
 WSOD := $(BIN)/wsod
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test accuracy lint voc2007
+.PHONY: install demo test test-slow test-slurm accuracy lint voc2007 bench
 
 install: $(INSTALLED)
 
@@ -24,6 +27,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest
+
+test-slow test-slurm: test-%: $(INSTALLED)
+	$(BIN)/pytest -m $*
 
 accuracy: $(INSTALLED)
 	$(BIN)/pytest -m accuracy
@@ -44,6 +50,9 @@ SPLITS = $(or $(VOC_DIR),data/VOCdevkit/VOC2007)/ImageSets/Main
 voc2007: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtrainval.unpacked data/VOCtest.unpacked)
 	$(WSOD) run "$(SPLITS)/trainval.txt" --test "$(SPLITS)/test.txt" -o "$(OUT)" --preset $(PRESET) $(RUN_FLAGS)
 	$(WSOD) eval "$(OUT)/test-detections.h5" --truth "$(SPLITS)/test.txt" --json "$(OUT)/test.json"
+
+bench: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtest.unpacked)
+	$(BIN)/python -m benchmarks.interfaces "$(SPLITS)/test.txt" $(CASES)
 
 data/VOC%.unpacked:
 	curl --fail --location --continue-at - --output data/VOC$*.tar.part $(VOC_URL)/VOC$*_06-Nov-2007.tar

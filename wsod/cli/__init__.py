@@ -1,6 +1,8 @@
 """The command line. Each command parses, calls its stage and prints; heavy imports wait until it runs."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from importlib import import_module
@@ -48,6 +50,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # names print in any locale
     log_to_stderr()
+    # Torch's import makes a million objects that live to the end. Looking for garbage among them takes a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 for name in "run proposals features train masks refine detect evaluate export report info imports download".split():  # noqa: SIM905

@@ -1,5 +1,6 @@
 """A timm CNN or ViT that turns a picture into a map of feature vectors."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,10 +84,11 @@ def _level_out(cells: torch.Tensor) -> torch.Tensor:
 
 def _create(folder: Path) -> Any:
     try:
-        try:
-            return timm.create_model(f"local-dir:{folder}", pretrained=True, dynamic_img_size=True)
-        except TypeError:  # only ViTs take that argument
-            return timm.create_model(f"local-dir:{folder}", pretrained=True)
+        # Only ViTs take the first option, and only plain ones the second, which saves drawing random weights.
+        for options in ({"dynamic_img_size": True, "weight_init": "skip"}, {"dynamic_img_size": True}):
+            with suppress(TypeError):
+                return timm.create_model(f"local-dir:{folder}", pretrained=True, **options)
+        return timm.create_model(f"local-dir:{folder}", pretrained=True)
     except Exception as error:  # JSON, safetensors and timm each have their own errors
         raise UserError(
             f"{folder} does not hold a timm model ({type(error).__name__}: {str(error).splitlines()[0]}).\n"
