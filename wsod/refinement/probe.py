@@ -28,9 +28,14 @@ class Probe:
 
 
 def known_probe(backbone: str) -> Probe | None:
-    """A probe belongs to its backbone, not to the data. Those of the presets come fitted, for sets too small to."""
-    known = json.loads(files(__package__).joinpath("probes.json").read_text(encoding="utf-8")).get(backbone)
-    return Probe(np.array(known["weights"], np.float32), known["bias"]) if known else None
+    """A probe belongs to its backbone, not to the data. The default's comes fitted, as small sets could not fit it.
+
+    `backbone` is the name on the hub, or the digest of a local copy.
+    """
+    for known in json.loads(files(__package__).joinpath("probes.json").read_text(encoding="utf-8")):
+        if backbone in known["backbone"]:
+            return Probe(np.array(known["weights"], np.float32), known["bias"])
+    return None
 
 
 def gazes_of(attention: np.ndarray, cells: np.ndarray, places: np.ndarray) -> np.ndarray:
