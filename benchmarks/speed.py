@@ -118,10 +118,10 @@ def features(data: Path, count: int, device: str) -> None:
         )
 
 
-def random_problem(images: list) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:
-    """20 classes, of which an image has 1.5 as in VOC2007, and a point to evaluate the objective at."""
+def random_problem(images: list, n_classes: int = 20) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:
+    """An image has 1.5 classes, as in VOC2007. Also returns a point to evaluate the objective at."""
     random, scaling = np.random.default_rng(0), Scaling.fit(image[stored_field(image)] for image in images)
-    labels = np.where(random.random((len(images), 20)) < 0.075, 1, -1)
+    labels = np.where(random.random((len(images), n_classes)) < 1.5 / n_classes, 1, -1)
     labels[0], labels[1] = 1, -1  # the balanced margin needs both labels of every class
 
     def windows(index: int, mirrored: bool = False) -> Regions:
@@ -130,7 +130,7 @@ def random_problem(images: list) -> tuple[SoftLatentObjective, Scaling, np.ndarr
     ours = SoftLatentObjective(
         windows, labels, margins_for(labels, "balanced"), 1e-4, 1, partial(windows, mirrored=True)
     )
-    return ours, scaling, random.normal(size=(len(scaling.mean) + 1, 20))
+    return ours, scaling, random.normal(size=(len(scaling.mean) + 1, n_classes))
 
 
 def median_seconds(*works: Callable) -> np.ndarray:
@@ -182,11 +182,12 @@ def dense_objective(kernel: Path, count: int) -> None:
 @main.command()
 @click.argument("features", type=PATH)
 @click.option("--count", default=300)
+@click.option("--classes", default=20)
 @click.option("--device", help="Also check and time the batched code on this device.")
-def regularisers(features: Path, count: int, device: str | None) -> None:
+def regularisers(features: Path, count: int, classes: int, device: str | None) -> None:
     """A pass with both regularisers against one with mirror images alone. FEATURES were made with --flip."""
     images = first_records(features, count)
-    plain, scaling, parameters = random_problem(images)
+    plain, scaling, parameters = random_problem(images, classes)
     flip, full = replace(plain, flip=True), replace(plain, flip=True, symmetry=1.0, exclusion=1.0)
     value, gradient = full.sum_over(full.known, parameters)
     seconds = median_seconds(lambda: full(parameters), lambda: flip(parameters))

@@ -6,8 +6,8 @@ BACKBONE ?=
 POOLING ?= map
 LAYER ?=
 DEVICE ?= auto
-SYMMETRY ?= 1
-EXCLUSION ?= 1
+SYMMETRY ?=
+EXCLUSION ?=
 PROPOSAL_FLAGS ?=
 FEATURE_FLAGS ?=
 SOFT_FLAGS ?=
@@ -29,8 +29,8 @@ bmvc.svm = $(bmvc.inputs) --method whole-image $(SVM_FLAGS)
 bmvc.lsvm = $(bmvc.inputs) --method latent $(LSVM_FLAGS)
 bmvc.slsvm = $(bmvc.inputs) $(SOFT_FLAGS) --no-flip --symmetry 0 --exclusion 0
 bmvc.flip = $(bmvc.inputs) $(SOFT_FLAGS) --flip --symmetry 0 --exclusion 0
-bmvc.symmetry = $(bmvc.inputs) $(SOFT_FLAGS) --flip --symmetry $(SYMMETRY) --exclusion 0
-bmvc.exclusion = $(bmvc.inputs) $(SOFT_FLAGS) --flip --symmetry $(SYMMETRY) --exclusion $(EXCLUSION)
+bmvc.symmetry = $(bmvc.inputs) $(SOFT_FLAGS) --flip $(SYMMETRY:%=--symmetry %) --exclusion 0
+bmvc.exclusion = $(bmvc.inputs) $(SOFT_FLAGS) --flip $(SYMMETRY:%=--symmetry %) $(EXCLUSION:%=--exclusion %)
 bmvc.test = "$(TEST_FEATURES)" "$(TEST_DATA)"
 
 bmvc.columns := svm lsvm slsvm flip symmetry exclusion

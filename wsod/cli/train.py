@@ -37,7 +37,9 @@ from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method,
     default=TrainSettings.margin,
     help="unit: 1, as in the paper. balanced: by class frequency, as in its author's code.",
 )
-@click.option("--flip/--no-flip", default=None, help="Also train on the mirror images that `features --flip` stored.")
+@click.option(
+    "--flip/--no-flip", default=None, show_default="if the features have them", help="Also train on mirror images."
+)
 @click.option(
     "--symmetry",
     type=float,

@@ -14,14 +14,13 @@ Method = Literal["soft-latent", "latent", "structured", "whole-image"]
 Margin = Literal["unit", "balanced"]
 
 DEFAULT_L2: dict[Method, float] = {
-    "soft-latent": 1e-4,
+    "soft-latent": 6e-5,
     "latent": LATENT_L2,
     "structured": STRUCTURED_L2,
     "whole-image": 1e-4,
 }
-DEFAULT_FLIP = False
-DEFAULT_SYMMETRY = 0.0
-"""These two hold where the features have mirror images."""
+DEFAULT_SYMMETRY = 5.0
+"""With `flip`, which is on where the features have mirror images."""
 
 ONLY_FOR: dict[str, Method] = {
     "beta": "soft-latent",
@@ -41,11 +40,11 @@ class TrainSettings:
 
     method: Method = "soft-latent"
     l2: float | None = None
-    beta: float = 1.0
+    beta: float = 1.5
     margin: Margin = "unit"
     flip: bool | None = None
     symmetry: float | None = None
-    exclusion: float = 0.0
+    exclusion: float = 1.0
     solver: Solver = DEFAULT_SOLVER
     rescaling: Rescaling = DEFAULT_RESCALING
     max_iterations: int = 300
@@ -95,7 +94,7 @@ class TrainSettings:
         settled = replace(self, l2=self.penalty, class_maps=self.class_maps and "cells" in held)
         if not self._uses("flip"):
             return settled
-        flip = (DEFAULT_FLIP and mirrors) if self.flip is None else self.flip
+        flip = mirrors if self.flip is None else self.flip
         symmetry = (DEFAULT_SYMMETRY if flip else 0.0) if self.symmetry is None else self.symmetry
         return replace(settled, flip=flip, symmetry=symmetry)
 
