@@ -85,6 +85,13 @@ def test_pycocotools_scores_our_results_as_we_do(tmp_path, image_ids):
         assert np.mean([own["coco_ap"] for own in figures["classes"].values()]) == pytest.approx(scorer.stats[0])
 
 
+def test_detections_on_coco_data_keep_its_ids(tmp_path):
+    data = as_coco(tmp_path, coco_content(dict(zip(SCENES, (70, "12", 0, "d"), strict=True))))
+    index = COCO(exported(detections_file(tmp_path / "d.h5", data), "coco"))
+    assert list(index.imgs) == [70, "12", 0, "d"]
+    assert {own["name"]: key for key, own in index.cats.items()} == {"cat": 17, "dog": 0}
+
+
 def test_coco_ap_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr("wsod.evaluation.coco.find_spec", lambda name: None)
     command = "eval", detections_file(tmp_path / "d.h5", data := as_coco(tmp_path)), "--truth", data

@@ -1,7 +1,8 @@
 """Artifacts with one record for each image: proposals, features, masks and detections."""
 
+import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,11 +41,13 @@ class Catalogue:
     """Of everything that each record depends on. A record with the right key need not be computed again."""
     skipped: list[str]
     """Unreadable pictures, which have no record."""
+    category_ids: dict[str, int | str] = field(default_factory=dict)
+    """Of each class name, if the pictures came from a COCO file. Exports give them back."""
 
     def subset(self, rows: Sequence[int], skipped: Sequence[str] = ()) -> "Catalogue":
         columns = (self.images, self.ids, self.digests, self.keys)
         images, ids, digests, keys = ([column[row] for row in rows] for column in columns)
-        return Catalogue(self.root, images, ids, digests, keys, [*skipped])
+        return Catalogue(self.root, images, ids, digests, keys, [*skipped], self.category_ids)
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,9 @@ class Records:
 
 def read_records(path: Path, kind: str) -> Records:
     with open_artifact(path, kind) as (file, header):
-        catalogue = Catalogue(Path(file.attrs["image_root"]), *(read_strings(file, name) for name in STRINGS))
+        images, ids, digests, keys, skipped = (read_strings(file, name) for name in STRINGS)
+        category_ids = json.loads(file.attrs.get("category_ids", "{}"))
+        catalogue = Catalogue(Path(file.attrs["image_root"]), images, ids, digests, keys, skipped, category_ids)
         arrays = {name: read_array(path, file[name]) for name in file if name not in (*STRINGS, "classes")}
     return Records(path, header, catalogue, arrays)
 
@@ -83,6 +88,7 @@ def write_records(path: Path, header: Header, catalogue: Catalogue, record: Call
     offsets = {RAGGED[name]: np.r_[0, np.cumsum(column)] for name, column in zip(ragged, lengths.T, strict=True)}
     with create(path, header) as file:
         file.attrs["image_root"] = str(catalogue.root.absolute())
+        file.attrs["category_ids"] = json.dumps(catalogue.category_ids)
         for name in STRINGS:
             write_strings(file, name, getattr(catalogue, name))
         file.update(offsets)

@@ -91,7 +91,7 @@ def _write_file(content: Content, output: Path, form: Format, settings: ExportSe
 def _coco_ids(records: Records, data: Dataset | None) -> CocoIds:
     catalogue, classes = records.catalogue, records.header.classes
     if data is None:
-        return CocoIds.of(catalogue.ids, classes, {})
+        return CocoIds.of(catalogue.ids, classes, catalogue.category_ids)
     if {*map(class_key, data.category_ids)}.isdisjoint(map(class_key, classes)):
         raise UserError(f"{data.source} has no category id for {some_of(classes)}.\nPass the COCO JSON to --ids.")
     rows = match_names(catalogue.images, data.paths, data.source)

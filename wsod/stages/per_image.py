@@ -59,7 +59,8 @@ def catalogue_of(dataset: Dataset, job: Job) -> Catalogue:
 
     dataset = replace(dataset, entries=[entry for entry in dataset.entries if job.owns(entry.path)])
     digests = list(thread_map(hash_picture, dataset.paths))
-    return Catalogue(dataset.root, dataset.paths, [entry.source_id for entry in dataset.entries], digests, digests, [])
+    ids = [entry.source_id for entry in dataset.entries]
+    return Catalogue(dataset.root, dataset.paths, ids, digests, digests, [], dataset.category_ids)
 
 
 def keyed(catalogue: Catalogue, recipe: Any, extras: Sequence[Any] | None = None) -> Catalogue:
@@ -97,7 +98,8 @@ def run_stage(
     if skipped:
         log.warning("Skipped %d unreadable pictures: %s.", len(skipped), some_of(skipped))
     final = catalogue.subset(done, [*catalogue.skipped, *skipped])
-    header = replace(header, digest=digest(header.settings, final.images, final.ids, final.keys, final.skipped))
+    ids = [*final.ids, *final.category_ids.items()]
+    header = replace(header, digest=digest(header.settings, final.images, ids, final.keys, final.skipped))
     if previous == header and read_records(output, header.kind).catalogue.root == final.root.absolute():
         workspace.clear()
         return mark_current(output)
