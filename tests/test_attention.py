@@ -79,12 +79,12 @@ def test_the_fast_networks_agree_with_plain_ones(voc_mini, monkeypatch):
     image, cpu = Image.open(min(voc_mini.parents[1].glob("JPEGImages/*.jpg"))), torch.device("cpu")
 
     def outputs():
-        (view,) = Backbone(FeatureSettings.backbone, 224, cpu, attention=True).views(image, image.size)
+        (view,) = Backbone(FeatureSettings.backbone, 224, cpu, attention=True)(image, image.size)
         masks = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, cpu)(image, image.size, np.array([[0.5, 0.5]]))
         return view.cells, view.attention, np.unpackbits(masks.masks)
 
     fast = outputs()
     for module in ("features.backbone", "refinement.segmenter"):
         monkeypatch.setattr(f"wsod.{module}.fast_dtype", lambda _: torch.float32)
-    for ours, plain in zip(fast, outputs(), strict=True):
-        assert np.corrcoef(ours.ravel(), plain.ravel())[0, 1] > 0.95
+    for ours, plain, least in zip(fast, outputs(), (0.995, 0.995, 0.95), strict=True):
+        assert np.corrcoef(ours.ravel(), plain.ravel())[0, 1] > least

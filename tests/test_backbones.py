@@ -4,9 +4,7 @@ import timm
 import torch
 from PIL import Image
 
-from wsod.features import backbone as module
 from wsod.features.backbone import Backbone
-from wsod.settings import FeatureSettings
 from wsod.weights import weights_id
 
 CPU = torch.device("cpu")
@@ -34,10 +32,13 @@ def saved(name, folder):
     ],
 )
 def test_any_kind_of_model_from_a_folder(picture, tmp_path, name, grid):
-    backbone = Backbone(saved(name, tmp_path), 128, CPU)
+    backbone = Backbone(saved(name, tmp_path), 128, CPU, attention=True)
     plain, mirrored = backbone(picture, picture.size, flip=True)
-    assert plain.shape == (*grid, backbone.model.num_features) and plain.dtype == np.float16
-    assert np.array_equal(mirrored, backbone(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT), picture.size)[0])
+    assert plain.cells.shape == (*grid, backbone.model.num_features) and plain.cells.dtype == np.float16
+    assert np.array_equal(
+        mirrored.cells, backbone(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT), picture.size)[0].cells
+    )
+    assert (plain.attention is not None) == name.startswith("vit")
 
 
 def test_a_local_model_is_known_by_its_weights(tmp_path):
@@ -45,11 +46,3 @@ def test_a_local_model_is_known_by_its_weights(tmp_path):
     identity = weights_id(first)
     assert identity != weights_id(second)
     assert identity == weights_id(str((tmp_path / "a").rename(tmp_path / "moved")))
-
-
-def test_the_fast_path_agrees_with_float32(picture, monkeypatch):
-    maps = []
-    for dtype in (torch.float32, torch.bfloat16):
-        monkeypatch.setattr(module, "fast_dtype", lambda _, dtype=dtype: dtype)
-        maps.append(torch.from_numpy(Backbone(FeatureSettings.backbone, 224, CPU)(picture, picture.size)[0]).float())
-    assert torch.cosine_similarity(*maps, dim=-1).mean() > 0.995

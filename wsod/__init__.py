@@ -24,6 +24,7 @@ _HOMES = {
     "evaluate": "stages.evaluate",
     "export": "stages.export",
     "make_report": "stages.report",
+    "import_file": "stages.imports",
     "run": "stages.run",
     "download": "stages.download",
 }
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from wsod.stages.evaluate import evaluate as evaluate
     from wsod.stages.export import export as export
     from wsod.stages.features import make_features as make_features
+    from wsod.stages.imports import import_file as import_file
     from wsod.stages.masks import make_masks as make_masks
     from wsod.stages.proposals import make_proposals as make_proposals
     from wsod.stages.refine import refine as refine

@@ -1,10 +1,11 @@
 """Non-maximum suppression, compiled: it runs for every image and class."""
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(error_model="numpy")
 def nms(boxes: np.ndarray, scores: np.ndarray, overlap: float, limit: int) -> np.ndarray:
     """Indices of at most `limit` boxes, best first, none with IoU above `overlap` with a better one kept."""
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

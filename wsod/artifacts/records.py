@@ -17,9 +17,9 @@ RAGGED = {
     "box_classes": "offsets",
     "masks": "offsets",
     "stability": "offsets",
-    "from_box": "offsets",
     "vectors": "offsets",
     "mirror_vectors": "offsets",
+    "attention": "cell_offsets",
     "cells": "cell_offsets",
     "mirror_cells": "cell_offsets",
 }

@@ -5,13 +5,26 @@ import errno
 import gc
 import io
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from wsod.cli import completion
+from wsod.cli import (
+    completion,
+    detect,
+    download,
+    evaluate,
+    export,
+    features,
+    imports,
+    info,
+    masks,
+    proposals,
+    refine,
+    report,
+    run,
+    train,
+)
 from wsod.cli.config import config_option
 from wsod.errors import UserError
 from wsod.progress import log_to_stderr
@@ -55,9 +68,21 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for name in "run proposals features train masks refine detect evaluate export report info imports download".split():  # noqa: SIM905
-    if find_spec(f"wsod.cli.{name}"):
-        main.add_command(import_module(f"wsod.cli.{name}").command)
-for command in main.commands.values():
-    command.params.append(config_option())
+for module in (
+    run,
+    proposals,
+    features,
+    train,
+    masks,
+    refine,
+    detect,
+    evaluate,
+    export,
+    report,
+    info,
+    imports,
+    download,
+):
+    module.command.params.append(config_option())
+    main.add_command(module.command)
 main.add_command(completion.command)

@@ -19,6 +19,11 @@ from wsod.settings.linear import Pooling
     help="A timm CNN or ViT: its name, or a local folder. For crops also alexnet.",
 )
 @click.option("--size", default=FeatureSettings.size, help="The long side of the backbone's input, in pixels.")
+@click.option(
+    "--attention/--no-attention",
+    default=FeatureSettings.attention,
+    help="Keep where a ViT's cells attend, for `refine`.",
+)
 @click.option("--flip", is_flag=True, help="Also describe each picture's mirror image.")
 @click.option(
     "--pooling",

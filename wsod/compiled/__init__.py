@@ -1,1 +1,1 @@
-"""Vector arithmetic for the compiled kernels."""
+"""What the compiled kernels share: how they are compiled, and vector arithmetic."""

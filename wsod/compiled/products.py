@@ -5,8 +5,8 @@ converted into the cache, and multiplied a tile at a time: 5 classes by 4 rows, 
 """
 
 import numpy as np
-from numba import njit
 
+from wsod.compiled.jit import njit
 from wsod.compiled.lanes import LANES, load, multiply_add, repeat, store
 from wsod.compiled.tiles import add_times, aligned_zeros, load_four, round_up, store_four, totals
 
@@ -15,7 +15,7 @@ TILE_CLASSES = 5
 TILE_FEATURES = 4 * LANES
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def product(matrix: np.ndarray, mean: np.ndarray, scale: float, weights: np.ndarray) -> np.ndarray:
     """weights @ ((matrix − mean) · scale).T
 
@@ -49,7 +49,7 @@ def product(matrix: np.ndarray, mean: np.ndarray, scale: float, weights: np.ndar
     return scores
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def adjoint_product(matrix: np.ndarray, mean: np.ndarray, scale: float, coefficients: np.ndarray) -> np.ndarray:
     """coefficients @ ((matrix − mean) · scale). coefficients: (n_classes, n_rows). Returns (n_classes, n_features)."""
     n_classes = len(coefficients)
@@ -80,7 +80,7 @@ def adjoint_product(matrix: np.ndarray, mean: np.ndarray, scale: float, coeffici
     return sums[:n_classes, : len(mean)]
 
 
-@njit(cache=True)
+@njit()
 def _workspace(mean: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """An empty block, and what to add to a scaled row to centre it. Both are padded to whole tiles."""
     width = round_up(len(mean), TILE_FEATURES)
@@ -90,7 +90,7 @@ def _workspace(mean: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     return aligned_zeros(BLOCK_ROWS, width), shift
 
 
-@njit(cache=True)
+@njit()
 def _fill(block: np.ndarray, rows: np.ndarray, shift: np.ndarray, scale: float) -> int:
     n_features = rows.shape[1]
     whole, rest = n_features - n_features % LANES, np.zeros((1, LANES), rows.dtype)

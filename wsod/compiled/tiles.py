@@ -3,19 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from wsod.compiled.jit import njit
 from wsod.compiled.lanes import LANES, load, multiply_add, store, total
 
 Four = tuple[Any, Any, Any, Any]
 
 
-@njit(cache=True)
+@njit()
 def round_up(number: int, step: int) -> int:
     return -(-number // step) * step
 
 
-@njit(cache=True)
+@njit()
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     """A float32 matrix that starts on a cache line. A load that straddles two takes twice as long."""
     flat = np.zeros(rows * columns + LANES, np.float32)
@@ -23,7 +23,7 @@ def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     return flat[start : start + rows * columns].reshape(rows, columns)
 
 
-@njit(cache=True, forceinline=True)
+@njit(forceinline=True)
 def add_times(sums: Four, values: Four, factor: Any) -> Four:
     return (
         multiply_add(values[0], factor, sums[0]),
@@ -33,12 +33,12 @@ def add_times(sums: Four, values: Four, factor: Any) -> Four:
     )
 
 
-@njit(cache=True, forceinline=True)
+@njit(forceinline=True)
 def totals(sums: Four) -> tuple[float, float, float, float]:
     return total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
 
 
-@njit(cache=True, forceinline=True)
+@njit(forceinline=True)
 def load_four(matrix: np.ndarray, row: int, column: int) -> Four:
     return (
         load(matrix, row, column),
@@ -48,7 +48,7 @@ def load_four(matrix: np.ndarray, row: int, column: int) -> Four:
     )
 
 
-@njit(cache=True, forceinline=True)
+@njit(forceinline=True)
 def store_four(matrix: np.ndarray, row: int, column: int, values: Four) -> None:
     store(matrix, row, column, values[0])
     store(matrix, row, column + LANES, values[1])

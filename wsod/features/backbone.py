@@ -46,10 +46,7 @@ class Backbone:
         width, height = (max(1, round(side * cells_per_pixel)) * self.stride for side in size)
         return self.fixed_size or (width, height)
 
-    def __call__(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[np.ndarray]:
-        return [view.cells for view in self.views(image, size, flip)]
-
-    def views(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[View]:
+    def __call__(self, image: Image.Image, size: tuple[int, int], flip: bool = False) -> list[View]:
         """Describe a picture whose original has `size`; with `flip`, its mirror image too."""
         pixels = normalised_pixels(image, self.input_size(size), self.mean, self.std, self.device).to(self.dtype)
         inputs = [pixels, pixels.flip(-1)] if flip else [pixels]

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
+
+from wsod.compiled.jit import njit
 
 LOG2_E = np.float32(np.log2(np.e))
 USUAL_ROWS = 768
@@ -72,7 +73,7 @@ def attend(
     return torch.div(mixed, totals[..., None], out=mixed.new_empty(mixed.shape))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def exponentiate(logits: np.ndarray, scale: np.float32, totals: np.ndarray) -> None:
     """Replace each row x of bfloat16 bits (n, m) by exp(scale (x − max x)), and put its sum in totals (n,)."""
     rate = scale * LOG2_E

@@ -1,11 +1,11 @@
 """The best of all the boxes on a feature grid, under the score that `MapRegions` gives a window."""
 
 import numpy as np
-from numba import njit
 
+from wsod.compiled.jit import njit
 from wsod.features.ring import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
 
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
+kernel = njit(fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
 
 
 def best_boxes(cell_scores: np.ndarray, top: int, overlap: float) -> list[tuple[np.ndarray, np.ndarray]]:

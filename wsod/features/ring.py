@@ -4,8 +4,8 @@ The map is constant within each cell, so its integral image is bilinear and pool
 """
 
 import numpy as np
-from numba import njit
 
+from wsod.compiled.jit import njit
 from wsod.compiled.lanes import LANES, load, multiply_add, repeat, store
 from wsod.compiled.tiles import aligned_zeros
 
@@ -16,7 +16,7 @@ RING_SLACK = 0.05
 """This share of the box's area joins the ring's divisor, so a ring clipped to nothing counts for nothing."""
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def onto_grid(boxes: np.ndarray, width: int, height: int, columns: int, rows: int, mirrored: bool) -> np.ndarray:
     """`boxes.rescale` from pixels to cells, then perhaps `boxes.mirror`, in place. Training does it at every pass."""
     for box in range(len(boxes)):
@@ -28,7 +28,7 @@ def onto_grid(boxes: np.ndarray, width: int, height: int, columns: int, rows: in
     return boxes
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def corners(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Write each window as 32 weighted look-ups in the flattened (rows + 1, columns + 1) integral image.
 
@@ -56,14 +56,14 @@ def corners(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.
     return places, weights
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@njit(fastmath=True, inline="always")
 def _span(start: float, stop: float, n_cells: int) -> tuple[tuple[int, ...], tuple[float, ...]]:
     """The grid lines and weights that interpolate integral(stop) − integral(start)."""
     first, last = min(int(start), n_cells - 1), min(int(stop), n_cells - 1)
     return (first, first + 1, last, last + 1), (start - first - 1, first - start, 1 - stop + last, stop - last)
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """cell_scores: (n_classes, rows * columns). Returns the windows' scores, (n_classes, n_windows)."""
     scores = np.empty((len(cell_scores), len(places)), np.float32)
@@ -86,7 +86,7 @@ def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, w
     return scores
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The adjoint of `pool`. coefficients: (n_classes, n_windows). Returns (n_classes, rows * columns)."""
     per_cell = np.empty((len(coefficients), rows * columns), np.float32)
@@ -109,7 +109,7 @@ def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray
     return per_cell
 
 
-@njit(cache=True)
+@njit()
 def _integrate(table: np.ndarray, width: int, height: int, step: int) -> None:
     """Sum a (height * width, LANES) table in place: from the top left for step 1, from the bottom right for −1."""
     place = 0 if step > 0 else len(table) - 1

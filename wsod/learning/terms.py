@@ -6,7 +6,8 @@ Each function returns its value, and gives its derivatives by the scores in arra
 import math
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 LOWEST_EXPONENT = -30.0
 """Smaller terms vanish beside the largest one, and their products would slow the processor as denormal numbers."""
@@ -14,7 +15,7 @@ IN_ORDER = {"nnan", "ninf", "nsz", "contract"}
 """A loop that writes takes its vector or its scalar form by where its arrays lie, so it may not reorder arithmetic."""
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def loss(
     scores: np.ndarray, biases: np.ndarray, labels: np.ndarray, margins: np.ndarray, shares: np.ndarray, beta: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -37,7 +38,7 @@ def loss(
     return value, derivatives, slopes
 
 
-@njit(cache=True, nogil=True, fastmath=IN_ORDER)
+@njit(fastmath=IN_ORDER)
 def symmetry(
     scores: np.ndarray,
     mirrored: np.ndarray,
@@ -61,7 +62,7 @@ def symmetry(
     return value
 
 
-@njit(cache=True, nogil=True, fastmath=IN_ORDER)
+@njit(fastmath=IN_ORDER)
 def exclusion(scores: np.ndarray, labels: np.ndarray, weight: float, derivatives: np.ndarray) -> float:
     """weight Σ_{j<k present} Σ_h √(p_j(h) p_k(h)). The derivatives are added to."""
     present = np.flatnonzero(labels > 0)
@@ -81,14 +82,14 @@ def exclusion(scores: np.ndarray, labels: np.ndarray, weight: float, derivatives
     return value
 
 
-@njit(cache=True, fastmath=IN_ORDER)
+@njit(fastmath=IN_ORDER)
 def _posterior(scores: np.ndarray) -> np.ndarray:
     terms = np.empty_like(scores)
     _scale(terms, np.float32(1) / _exponentials(scores, np.float32(1), terms)[1])
     return terms
 
 
-@njit(cache=True, fastmath=IN_ORDER)
+@njit(fastmath=IN_ORDER)
 def _exponentials(scores: np.ndarray, beta: np.float32, terms: np.ndarray) -> tuple[np.float32, np.float32]:
     """Fill `terms` with exp(β (s − peak)). Returns the peak and their sum."""
     peak = _peak(scores)
@@ -97,7 +98,7 @@ def _exponentials(scores: np.ndarray, beta: np.float32, terms: np.ndarray) -> tu
     return peak, _sum(terms)
 
 
-@njit(cache=True, fastmath=True)
+@njit(fastmath=True)
 def _peak(values: np.ndarray) -> np.float32:
     peak = values[0]
     for h in range(len(values)):
@@ -108,7 +109,7 @@ def _peak(values: np.ndarray) -> np.float32:
 _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, -1))
 
 
-@njit(cache=True, fastmath=IN_ORDER, forceinline=True)
+@njit(fastmath=IN_ORDER, forceinline=True)
 def _exp(x: np.float32) -> np.float32:
     """2^n exp(x − n log 2), which vectorises where the C library's function does not."""
     n = np.floor(x * np.float32(1 / math.log(2)) + np.float32(0.5))
@@ -118,7 +119,7 @@ def _exp(x: np.float32) -> np.float32:
     return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@njit(fastmath={"reassoc"})
 def _sum(values: np.ndarray) -> np.float32:
     total = np.float32(0)
     for h in range(len(values)):
@@ -126,7 +127,7 @@ def _sum(values: np.ndarray) -> np.float32:
     return total
 
 
-@njit(cache=True)
+@njit()
 def _scale(values: np.ndarray, factor: np.float32) -> None:
     for h in range(len(values)):
         values[h] *= factor

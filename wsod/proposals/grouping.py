@@ -3,10 +3,11 @@
 import heapq
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def outline(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """labels: (height, width). Returns sizes (n_regions,), boxes (n_regions, 4), touching (n_regions, n_regions)."""
     height, width = labels.shape
@@ -27,7 +28,7 @@ def outline(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return sizes, boxes, touching
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def histograms(labels: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
     """Each region's histograms side by side, summing to 1.
 
@@ -42,7 +43,7 @@ def histograms(labels: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
     return flat / flat.sum(axis=1).reshape(-1, 1)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def _cost(a: int, b: int, looks: np.ndarray, sizes: np.ndarray, boxes: np.ndarray, per_pixel: np.ndarray) -> float:
     """Minus the similarity of two regions, up to a constant. per_pixel weighs the size and fill terms."""
     shared = np.float32(0)
@@ -54,7 +55,7 @@ def _cost(a: int, b: int, looks: np.ndarray, sizes: np.ndarray, boxes: np.ndarra
     return per_pixel[0] * size + per_pixel[1] * (width * height - size) - shared
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(error_model="numpy")
 def group(
     looks: np.ndarray, sizes: np.ndarray, boxes: np.ndarray, touching: np.ndarray, size: float, fill: float
 ) -> np.ndarray:
@@ -87,7 +88,7 @@ def group(
     return found
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(error_model="numpy")
 def _absorb(a: int, b: int, looks: np.ndarray, sizes: np.ndarray, boxes: np.ndarray, touching: np.ndarray) -> None:
     """Make row a describe the union of regions a and b."""
     share = sizes[b] / (sizes[a] + sizes[b])

@@ -1,7 +1,8 @@
 """Order proposals so that any first N of them keep as much recall as they can."""
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 MIN_SIDE = 6
 FULL_SIDE = 40
@@ -26,7 +27,7 @@ def rank(boxes: np.ndarray, depths: np.ndarray) -> np.ndarray:
     return boxes[np.argsort(depths / (novelty * sides**2), kind="stable")]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def _novelty(boxes: np.ndarray) -> np.ndarray:
     """1 − each box's highest IoU with an earlier box that was novel enough to keep. Returns (n_boxes,)."""
     kept = np.empty((4, len(boxes)), np.float32)

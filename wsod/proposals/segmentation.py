@@ -1,13 +1,14 @@
 """Graph-based segmentation (Felzenszwalb and Huttenlocher, IJCV 2004), compiled."""
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 STEPS_PER_LEVEL = 16
 """Edge weights are rounded to this fraction of a grey level, so that they sort by counting."""
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(fastmath=True)
 def sorted_edges(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Join each pixel to its right and lower neighbours, most alike first.
 
@@ -41,7 +42,7 @@ def sorted_edges(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ends, weights
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(inline="always")
 def _root(parents: np.ndarray, pixel: int) -> int:
     while parents[pixel] != pixel:
         parents[pixel] = parents[parents[pixel]]
@@ -49,7 +50,7 @@ def _root(parents: np.ndarray, pixel: int) -> int:
     return pixel
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(inline="always")
 def _join(parents: np.ndarray, sizes: np.ndarray, a: int, b: int) -> int:
     if sizes[a] < sizes[b]:
         a, b = b, a
@@ -58,7 +59,7 @@ def _join(parents: np.ndarray, sizes: np.ndarray, a: int, b: int) -> int:
     return a
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(error_model="numpy")
 def segment(ends: np.ndarray, weights: np.ndarray, n_pixels: int, k: float, min_size: int) -> np.ndarray:
     """Label each pixel with its region, from 0. A larger k gives larger regions. Returns (n_pixels,)."""
     parents = np.arange(n_pixels).astype(np.uint32)
@@ -83,7 +84,7 @@ def segment(ends: np.ndarray, weights: np.ndarray, n_pixels: int, k: float, min_
     return _number_regions(parents)
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def _number_regions(parents: np.ndarray) -> np.ndarray:
     labels = np.empty(len(parents), np.uint32)
     n_regions = 0

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 SHRINKAGE = 0.01
 PAIRS_A_DISTANCE = 30
@@ -72,7 +73,7 @@ def fit_probe(samples: Sequence[np.ndarray]) -> Probe | None:
     return Probe(weights.astype(np.float32), float(-weights @ (together.mean(0) + step / 2)))
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always", error_model="numpy")
+@njit(fastmath=True, inline="always", error_model="numpy")
 def _difference(a: np.ndarray, b: np.ndarray, head: int) -> float:
     """The Wasserstein distance of two Gaussians, in units of their width along each axis."""
     x = ((a[0, head] - b[0, head]) ** 2 + (a[2, head] - b[2, head]) ** 2) / (a[2, head] ** 2 + b[2, head] ** 2)
@@ -80,7 +81,7 @@ def _difference(a: np.ndarray, b: np.ndarray, head: int) -> float:
     return np.sqrt(x + y)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def _differences(gazes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     differences = np.empty((len(pairs), gazes.shape[2]), np.float32)
     for pair in range(len(pairs)):
@@ -89,7 +90,7 @@ def _differences(gazes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return differences
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(fastmath=True, error_model="numpy")
 def _separations(gazes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(gazes), len(gazes)), np.float32)
     for first in range(len(gazes)):

@@ -1,7 +1,7 @@
 """Settings of proposals, features and detection."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from wsod.errors import UserError
@@ -14,7 +14,7 @@ Pooling = Literal["map", "crop"]
 Search = Literal["proposals", "exact"]
 
 MAX_INPUT_SIZE = 2048
-POOLING_OF = {"size": "map", "crop_size": "crop", "layer": "crop"}
+POOLING_OF = {"size": "map", "attention": "map", "crop_size": "crop", "layer": "crop"}
 """The other settings of features apply to both."""
 
 
@@ -36,6 +36,8 @@ class FeatureSettings:
     size: int = 448
     """The long side of the backbone's input, in pixels."""
     flip: bool = False
+    attention: bool = True
+    """Whether to keep where a ViT's cells attend, by which refinement tells touching objects apart."""
     pooling: Pooling = "map"
     crop_size: int = 224
     """The side that each window is warped to, in pixels."""
@@ -52,6 +54,10 @@ class FeatureSettings:
     def picture_side(self) -> int:
         """The long side that a picture is needed at. Small windows need all its detail."""
         return self.size if self.pooling == "map" else MAX_INPUT_SIZE
+
+    def for_detection(self) -> "FeatureSettings":
+        """Without what only training needs."""
+        return replace(self, flip=False, attention=self.attention and self.pooling != "map")
 
     def check_used(self, given: Iterable[str]) -> None:
         """Refuse those of these settings that the pooling would ignore."""

@@ -62,6 +62,8 @@ PRESETS = {
     # The larger backbone gives the better head, but the smaller one's class maps take in less context.
     "best": RunSettings(
         refine=RefineSettings(epochs=12, width=192),
-        head_features=tuple(FeatureSettings(LARGER_BACKBONE, size, flip=size == 644) for size in (644, 448, 308)),
+        head_features=tuple(
+            FeatureSettings(LARGER_BACKBONE, size, flip=size == 644, attention=False) for size in (644, 448, 308)
+        ),
     ),
 }

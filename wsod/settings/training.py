@@ -50,7 +50,7 @@ class TrainSettings:
     max_iterations: int = 300
     class_maps: bool = True
     """Whether to fit them too, where the features are maps."""
-    cell_l2: float = 1e-4
+    cell_l2: float = 3e-5
     """λ of the class maps."""
 
     def __post_init__(self) -> None:

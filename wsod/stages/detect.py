@@ -87,9 +87,6 @@ def file_detector(
 
 
 def _record_detector(model: StoredModel, settings: DetectSettings, device: str) -> Callable[[Record, Classes], Record]:
-    from wsod.detector import HeadDetector, LinearDetector, find_boxes, find_exact_boxes
-    from wsod.tensors import pick_device
-
     if settings.search == "exact":
         check_feature_maps(model, "--search exact")
         if model.refined or model.header.settings["train"]["method"] == "whole-image":
@@ -97,10 +94,20 @@ def _record_detector(model: StoredModel, settings: DetectSettings, device: str) 
                 f"--search exact is for linear models over windows, and {model.path} is not one.\n"
                 "Leave the option out, or pass the linear model: `wsod run` leaves it as linear.h5."
             )
-        linear = LinearDetector(model)
-        return lambda image, classes: find_exact_boxes(linear, image, settings, classes)
-    detector = HeadDetector.load(model, pick_device(device)) if model.refined else LinearDetector(model)
-    return lambda image, classes: find_boxes(detector, image, settings, classes)
+
+    from wsod.detectors.selection import find_boxes
+
+    if model.refined:  # it needs none of the solvers, which take a second to import
+        from wsod.detectors.refined import HeadDetector
+        from wsod.tensors import pick_device
+
+        head = HeadDetector.load(model, pick_device(device))
+        return lambda image, classes: find_boxes(head, image, settings, classes)
+
+    from wsod.detectors.linear import LinearDetector, find_exact_boxes
+
+    linear, find = LinearDetector(model), find_exact_boxes if settings.search == "exact" else find_boxes
+    return lambda image, classes: find(linear, image, settings, classes)
 
 
 def _describer(model: StoredModel, search: Search, device: str, backbone: str | None) -> Callable[[Load], Record]:
@@ -112,7 +119,7 @@ def _describer(model: StoredModel, search: Search, device: str, backbone: str | 
             "Compute the new pictures' features in the same way, `wsod import` them, and detect on that file."
         )
     settings = FeatureSettings(**stored["features"])
-    settings = replace(settings, backbone=backbone or settings.backbone, flip=False)
+    settings = replace(settings, backbone=backbone or settings.backbone).for_detection()
     if weights_id(settings.backbone) != stored["backbone_id"]:
         raise UserError(
             f"{settings.backbone} is not the backbone that {model.path} was trained on.\n"

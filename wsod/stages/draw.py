@@ -68,7 +68,7 @@ def heat_maps_of(
     model: StoredModel, features: Path | None = None, device: str = DEFAULT_DEVICE, backbone: str | None = None
 ) -> HeatMaps:
     """From stored features, or else from one more pass of the backbone."""
-    from wsod.detector import HeadDetector
+    from wsod.detectors.refined import HeadDetector
     from wsod.refinement.class_maps import ClassMapper, unit_range
     from wsod.stages.features import extractor
     from wsod.tensors import pick_device
@@ -85,5 +85,5 @@ def heat_maps_of(
         rows = {image: row for row, image in enumerate(records.catalogue.images)}
         return lambda root, image: maps_of(records[rows[image]])
     settings = FeatureSettings(**model.header.settings["features"])
-    extract = extractor(replace(settings, backbone=backbone or settings.backbone, flip=False), device)
+    extract = extractor(replace(settings, backbone=backbone or settings.backbone).for_detection(), device)
     return lambda root, image: maps_of(extract(load_picture(root / image, settings.size)))

@@ -69,7 +69,8 @@ def make_features(
                 announce_cost(extract, n_images, n_windows, len(rows), output)
             yield compute
 
-    return run_stage(output, Header("features", stored, {"proposals": boxes.header.digest}), catalogue, worker, job)
+    header = Header("features", stored, {"proposals": boxes.header.digest})
+    return run_stage(output, header, catalogue, worker, job, np.divide(*boxes.arrays["sizes"][rows].T).tolist())
 
 
 def extractor(settings: FeatureSettings, device: str) -> Extract:
@@ -91,13 +92,14 @@ def extractor(settings: FeatureSettings, device: str) -> Extract:
 def _maps(settings: FeatureSettings, device: "torch.device") -> Describe:
     from wsod.features.backbone import Backbone
 
-    backbone = Backbone(settings.backbone, settings.size, device)
+    backbone = Backbone(settings.backbone, settings.size, device, settings.attention)
 
     def describe(picture: Picture, _: Record) -> Record:
-        maps = backbone(picture.image, picture.size, settings.flip)
-        rows, columns, n_features = maps[0].shape
-        cells = zip(("cells", "mirror_cells"), (own.reshape(-1, n_features) for own in maps), strict=False)
-        return {"grids": np.array([columns, rows], np.int64), **dict(cells)}
+        views = backbone(picture.image, picture.size, settings.flip)
+        rows, columns, n_features = views[0].cells.shape
+        cells = zip(("cells", "mirror_cells"), (view.cells.reshape(-1, n_features) for view in views), strict=False)
+        record = {"grids": np.array([columns, rows], np.int64), **dict(cells)}
+        return record if views[0].attention is None else record | {"attention": views[0].attention}
 
     return describe
 

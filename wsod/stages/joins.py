@@ -101,14 +101,18 @@ def check_features(model: StoredModel, features: Records) -> None:
     def shaping(header: Header) -> tuple[str, dict[str, Any]]:
         own = header.settings["features"]
         return header.settings["backbone_id"], {
-            name: own[name] for name in own.keys() - {"backbone", "flip", "imported"}
+            name: own[name] for name in own.keys() - {"backbone", "flip", "attention", "imported"}
         }
 
     def described(header: Header) -> str:
         own = header.settings["features"]
         if "imported" in own:
             return header.settings["backbone_id"].replace(":", " vectors of length ")
-        return " ".join(f"--{key.replace('_', '-')} {value}" for key, value in own.items() if value and key != "flip")
+        return " ".join(
+            f"--{key.replace('_', '-')} {value}"
+            for key, value in own.items()
+            if value and key not in ("flip", "attention")
+        )
 
     if shaping(model.header) != shaping(features.header):
         command = "wsod import" if "imported" in model.header.settings["features"] else "wsod features"

@@ -71,7 +71,7 @@ class Pipeline:
         steps += self._detection("", features, scales[0] if scales else features)
         if self.test:
             proposals = self._proposals(self.test, "test-")
-            features = self._features(proposals, "test-features.h5", replace(self.settings.features, flip=False))
+            features = self._features(proposals, "test-features.h5", self.settings.features.for_detection())
             # The head's own features are large, and one pass needs no copy of them.
             steps += [proposals, features, *self._detection("test-", features, None if scales else features)]
         last = steps[-1]
@@ -110,9 +110,7 @@ class Pipeline:
             output = self.folder / f"{prefix}{name}.h5"
             make = partial(detect, model, source.output if source else data, output, device=self.device)
             needs, computed = ((model, source.output), None) if source else ((model,), self.settings.head_features[0])
-            return Step(
-                output, "detect", data, lambda job: make(job=job), needs, computed and replace(computed, flip=False)
-            )
+            return Step(output, "detect", data, lambda job: make(job=job), needs, computed and computed.for_detection())
 
         data = features.data
         final = step(self.model, for_model, "detections")

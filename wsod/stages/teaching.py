@@ -11,7 +11,7 @@ from wsod.artifacts.records import Records
 from wsod.artifacts.streaming import stream, unheld
 from wsod.boxes import area, rescale
 from wsod.datasets.model import Objects
-from wsod.detector import HeadDetector
+from wsod.detectors.refined import HeadDetector
 from wsod.learning.confidence import best_threshold
 from wsod.parallel import thread_map
 from wsod.progress import counter, log

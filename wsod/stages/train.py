@@ -1,4 +1,4 @@
-"""Stage 3: fit a linear model over windows, and the class maps,."""
+"""Stage 3: fit a linear model over windows, and the class maps."""
 
 from collections.abc import Callable
 from dataclasses import asdict

@@ -8,12 +8,13 @@ linked list, so the many blocks that have none take no memory.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from wsod.compiled.jit import njit
 
 END = -1
 TRUTH = 0
 """The place of the one constraint that is all zeros."""
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+kernel = njit(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 class Store(NamedTuple):

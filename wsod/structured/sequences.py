@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from wsod.compiled.jit import njit
 from wsod.structured.problem import Augmentation, violation
 
 
@@ -62,7 +62,7 @@ def _scores(weights: np.ndarray, x: np.ndarray, n_labels: int) -> tuple[np.ndarr
     return x @ emitting.reshape(n_labels, -1).T, transitions.reshape(n_labels, n_labels)
 
 
-@njit(cache=True, nogil=True)
+@njit()
 def _best_paths(emissions: np.ndarray, transitions: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each total of `costs` (length, n_labels; 0 or 1), the best score, −inf if there is none, and its path."""
     length, n_labels = emissions.shape

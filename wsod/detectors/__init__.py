@@ -1,0 +1,1 @@
+"""A stored model at work: one image's features in, its scored boxes out."""

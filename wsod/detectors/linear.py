@@ -1,0 +1,52 @@
+"""The linear model, over proposals or over all boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wsod.artifacts.models import StoredModel
+from wsod.artifacts.records import Record
+from wsod.boxes import rescale
+from wsod.detectors.selection import Scored, detection_record
+from wsod.features.exact import best_boxes
+from wsod.features.regions import StoredRegions
+from wsod.features.scaling import Scaling
+from wsod.learning.confidence import squash
+from wsod.learning.linear import LinearScorer, windows_of
+from wsod.learning.soft_latent import soft_max
+from wsod.learning.whole_image import whole_window
+from wsod.settings import DetectSettings
+from wsod.tensors import as_tensor
+
+
+class LinearDetector:
+    """Scores each proposal with the linear model."""
+
+    min_score = 0.0
+
+    def __init__(self, model: StoredModel) -> None:
+        self.scaling, self.scorer = (Scaling(**model.groups["scaling"]), LinearScorer(**model.groups["windows"]))
+        self.training = model.header.settings["train"]
+
+    def score(self, image: Record) -> Scored:
+        if self.training["method"] == "whole-image":
+            image = whole_window(image)
+        scores = self.scorer(windows_of(image, self.scaling))
+        pooled = soft_max(scores, self.training["beta"])[0] if "beta" in self.training else scores.amax(0)
+        return Scored(image["boxes"], squash(scores.numpy()), squash(pooled.numpy()))
+
+
+def find_exact_boxes(
+    detector: LinearDetector, image: Record, settings: DetectSettings, classes: Sequence[int] | None = None
+) -> Record:
+    """The same among all boxes of whole cells, in place of proposals. A class's score is that of its best box."""
+    cell_scores = StoredRegions(image["cells"], detector.scaling).scores(as_tensor(detector.scorer.weights))
+    best = best_boxes(cell_scores.numpy().reshape(*image["grids"][::-1], -1), settings.top, settings.nms)
+    columns = np.repeat(np.arange(len(best), dtype=np.int32), [len(scores) for _, scores in best])
+    boxes, scores = map(np.concatenate, zip(*best, strict=True))
+    scores = squash(scores + detector.scorer.biases[columns])
+    kept = np.isin(columns, columns if classes is None else classes)
+    class_scores = scores[np.searchsorted(columns, np.arange(len(best)))]
+    return detection_record(
+        image, rescale(boxes[kept], image["grids"], image["sizes"]), scores[kept], columns[kept], class_scores
+    )
