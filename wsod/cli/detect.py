@@ -7,7 +7,7 @@ import click
 
 from wsod.cli import options
 from wsod.errors import UserError
-from wsod.settings.linear import DetectSettings, Search
+from wsod.settings.pictures import DetectSettings, Search
 
 
 @click.command("detect")

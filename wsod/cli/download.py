@@ -15,7 +15,7 @@ def command(preset: str, backbone: str | None, segmenter: str | None, no_masks: 
     They go into the Hugging Face cache, which HF_HOME moves. Each one's folder is printed.
 
     \b
-    HF_HOME=/shared/models wsod download --preset best
+    wsod download --preset best
     """
     from wsod.stages.download import download
 

@@ -6,7 +6,7 @@ import click
 from wsod.cli import options
 from wsod.cli.given import given
 from wsod.settings import FeatureSettings
-from wsod.settings.linear import Pooling
+from wsod.settings.pictures import Pooling
 
 
 @click.command("features")

@@ -4,7 +4,7 @@ from typing import Any, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings.linear import Engine, Mode, ProposalSettings
+from wsod.settings.pictures import Engine, Mode, ProposalSettings
 
 
 @click.command("proposals")

@@ -9,7 +9,7 @@ from wsod.cli.given import given
 from wsod.cli.memory import memory
 from wsod.errors import UserError
 from wsod.settings import PRESETS, SlurmSettings
-from wsod.settings.linear import Engine, Mode
+from wsod.settings.pictures import Engine, Mode
 
 
 @click.command("run")

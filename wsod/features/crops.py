@@ -12,7 +12,7 @@ from torchvision.ops import roi_align
 from wsod.boxes import rescale
 from wsod.errors import UserError, some_of
 from wsod.features.backbone import Backbone
-from wsod.settings.linear import MAX_INPUT_SIZE
+from wsod.settings.pictures import MAX_INPUT_SIZE
 from wsod.tensors import fast_dtype, normalised_pixels
 
 ALEXNET = "alexnet"

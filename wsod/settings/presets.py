@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from wsod.settings.linear import Engine, FeatureSettings, Mode, ProposalSettings, TrainSettings
+from wsod.settings.pictures import Engine, FeatureSettings, Mode, ProposalSettings
 from wsod.settings.refined import MaskSettings, RefineSettings
+from wsod.settings.training import TrainSettings
 
 Settings = TypeVar("Settings", bound=Any)
 

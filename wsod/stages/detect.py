@@ -17,7 +17,7 @@ from wsod.datasets.names import match_names
 from wsod.errors import UserError, some_of
 from wsod.progress import log
 from wsod.settings import DEFAULT_DEVICE, DetectSettings, FeatureSettings, ProposalSettings
-from wsod.settings.linear import Search
+from wsod.settings.pictures import Search
 from wsod.stages.features import extractor
 from wsod.stages.joins import check_feature_maps, check_features
 from wsod.stages.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from wsod.errors import UserError
 from wsod.settings.checks import require, require_choice
-from wsod.settings.training import TrainSettings as TrainSettings
 
 Mode = Literal["single", "fast", "quality"]
 Engine = Literal["numba", "opencv"]
