@@ -88,3 +88,22 @@ def test_the_fast_networks_agree_with_plain_ones(voc_mini, monkeypatch):
         monkeypatch.setattr(f"wsod.{module}.fast_dtype", lambda _: torch.float32)
     for ours, plain, least in zip(fast, outputs(), (0.995, 0.995, 0.95), strict=True):
         assert np.corrcoef(ours.ravel(), plain.ravel())[0, 1] > least
+
+
+def test_batched_networks_give_what_single_pictures_do(voc_mini, monkeypatch):
+    """The GPU's way of working, on the CPU."""
+    for module in ("features.backbone", "refinement.segmenter"):
+        monkeypatch.setattr(f"wsod.{module}.fast_dtype", lambda _: torch.float32)
+    images = [Image.open(path).resize((120, 90)) for path in sorted(voc_mini.parents[1].glob("JPEGImages/*.jpg"))[:3]]
+    backbone = Backbone(FeatureSettings.backbone, 112, torch.device("cpu"), attention=True)
+    segmenter = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, torch.device("cpu"))
+
+    def outputs(image):
+        plain, mirrored = backbone(image, image.size, flip=True)
+        return *plain, *mirrored, segmenter(image, image.size, np.array([[0.5, 0.5]])).stability
+
+    single = list(map(outputs, images))
+    backbone.batcher, segmenter.batcher = Batcher(backbone._run, 3), Batcher(segmenter._embed, 2)
+    with ThreadPoolExecutor(3) as pool:
+        for ours, alone in zip(pool.map(outputs, images), single, strict=True):
+            assert all(np.allclose(a, b, atol=0.02) for a, b in zip(ours, alone, strict=True))

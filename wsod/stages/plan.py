@@ -11,9 +11,9 @@ from wsod.settings import FeatureSettings, RunSettings, SlurmSettings
 from wsod.stages.steps import Step
 from wsod.weights import backbone_folder
 
-CORE_SECONDS = {"proposals": 0.05, "train": 0.06, "masks": 0.45, "refine": 0.1, "detect": 0.01, "report": 0.003}
+CORE_SECONDS = {"proposals": 0.05, "train": 0.05, "masks": 0.36, "refine": 0.09, "detect": 0.01, "report": 0.003}
 """For one picture with the default settings, on a CPU with bfloat16 instructions."""
-PASS_SECONDS, PASS_WEIGHTS = 0.18, 88e6
+PASS_SECONDS, PASS_WEIGHTS = 0.13, 88e6
 """One pass of the default backbone at the default size, and the bytes of its weights."""
 BYTES = {"proposals": 22e3, "masks": 20e3, "detect": 10e3, "report": 11e3}
 START_SECONDS = {"features": 5, "train": 5, "masks": 5, "refine": 25}
@@ -67,7 +67,7 @@ def _pass_costs(features: FeatureSettings) -> tuple[float, float]:
     except (ValueError, KeyError, TypeError):
         return views * PASS_SECONDS * scale, 0  # loading it will say what is wrong
     n_cells = FILLED * (features.size / (14 if patched else 32)) ** 2
-    return views * PASS_SECONDS * scale, views * 2 * n_cells * n_features * (1 + ATTENTION_SHARE * patched)
+    return views * PASS_SECONDS * scale, views * 2 * n_cells * n_features * (1 + ATTENTION_SHARE * (patched and features.attention) / views)
 
 
 def _duration(seconds: float) -> str:
