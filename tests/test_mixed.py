@@ -1,6 +1,7 @@
 """True boxes for some pictures, and a head on features of its own."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,6 +57,17 @@ def test_a_tag_without_a_box_is_not_taken_for_background(shapes, finished, tmp_p
     lessons = Lessons.of(read_records(finished / "features.h5", "features"), tags, tags.classes, table)
     assert (lessons.labels[row, boxed], lessons.labels[row, unboxed]) == (1, 0)
     assert lessons.unboxed == [index for index in range(len(tags.paths)) if index != row]
+
+
+def test_a_listed_picture_without_boxes_learns_from_its_tags(shapes, finished):
+    data = read_dataset(shapes / "train.txt")
+    tags, kept = data.tags(), next(index for index, entry in enumerate(data.entries) if entry.instances)
+    few = [
+        entry if index == kept else replace(entry, tags=[], instances=[]) for index, entry in enumerate(data.entries)
+    ]
+    features = read_records(finished / "features.h5", "features")
+    lessons = Lessons.of(features, tags, tags.classes, replace(data, entries=few))
+    assert np.array_equal(lessons.labels, tags.labels) and len(lessons.unboxed) == len(few) - 1
 
 
 def test_useless_boxes_are_refused_before_any_work(shapes, tmp_path):

@@ -30,6 +30,8 @@ class Lessons:
         check_trainable(tags.source, classes, labelled.labels)
         labels = dict(zip(labelled.rows, labelled.labels, strict=True))
         truths = _truths(boxes, features, classes) if boxes else {}
+        # A COCO file may list every picture and box a few. The others are left to their tags.
+        truths = {row: found for row, found in truths.items() if len(found.boxes) or row not in labels}
         for row, found in truths.items():
             # A class that is tagged but not boxed may be there all the same, so it is not taken for background.
             labels[row] = -(labels.get(row, np.zeros(len(classes))) <= 0).astype(np.int8)

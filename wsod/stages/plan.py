@@ -67,7 +67,9 @@ def _pass_costs(features: FeatureSettings) -> tuple[float, float]:
     except (ValueError, KeyError, TypeError):
         return views * PASS_SECONDS * scale, 0  # loading it will say what is wrong
     n_cells = FILLED * (features.size / (14 if patched else 32)) ** 2
-    return views * PASS_SECONDS * scale, views * 2 * n_cells * n_features * (1 + ATTENTION_SHARE * (patched and features.attention) / views)
+    return views * PASS_SECONDS * scale, views * 2 * n_cells * n_features * (
+        1 + ATTENTION_SHARE * (patched and features.attention) / views
+    )
 
 
 def _duration(seconds: float) -> str:
