@@ -11,6 +11,7 @@ from wsod.artifacts.models import read_model
 from wsod.artifacts.records import read_records
 from wsod.boxes import iou
 from wsod.datasets import read_dataset
+from wsod.settings import FeatureSettings
 from wsod.stages.lessons import Lessons
 
 
@@ -98,6 +99,14 @@ def test_a_head_on_its_own_features_detects_at_their_first_size(shapes, finished
     assert "other features" in refused("detect", model, finished / "features.h5")
     wsod("detect", model, shapes.parents[1] / "JPEGImages/test000.jpg", "--draw", tmp_path / "drawn", "--heat-maps")
     assert len(list((tmp_path / "drawn").glob("*.heat.jpeg"))) > 0
+
+
+def test_the_best_preset_trains_on_three_sizes(shapes, tmp_path, quick):
+    small = "--backbone", FeatureSettings.backbone, "--size", 64, "--mode", "single", "--no-masks", "--epochs", 1
+    wsod("run", shapes / "train.txt", "--test", shapes / "test.txt", "-o", tmp_path, "--preset", "best", *small)
+    assert {path.stem for path in tmp_path.glob("head-*")} == {f"head-features-{size}" for size in (92, 64, 44)}
+    assert read_model(tmp_path / "model.h5").header.settings["features"]["size"] == 92
+    assert len(read_records(tmp_path / "test-detections.h5", "detections")) == 4
 
 
 def test_streamed_features_give_the_same_head(shapes, finished, tmp_path, quick, monkeypatch):

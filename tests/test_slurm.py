@@ -71,6 +71,22 @@ def test_a_failed_stage_cancels_the_rest_and_its_log_says_why(tmp_path, shapes):
     assert not list((tmp_path / "out").glob("*.h5"))
 
 
+def test_a_preempted_job_is_queued_again_and_finishes(shapes, tmp_path):
+    printed = wsod(
+        "run", shapes / "train.txt", "-o", tmp_path, "--no-refine", *SMALL, "--slurm", "--cpus", 1, "--shards", 1
+    )
+    job = next(line.split()[0] for line in printed.stdout.splitlines() if line.endswith("\tfeatures.h5"))
+    log = tmp_path / f"slurm/features/{job}_0_log.out"
+    wait_until(lambda: log.exists() and "Loading pickle" in log.read_text(), 300)
+    time.sleep(1)  # submitit sets its handlers just after that line
+    ask("scancel", "--signal", "USR2", job)
+    wait_until(lambda: "Requeued" in log.read_text(), 60)
+    wait_until(lambda: ask("squeue", "-h", "-j", job, "-o", "%T") == "PENDING", 120)
+    ask("scontrol", "update", f"JobId={job}", "StartTime=now")  # SLURM holds a requeued job for two minutes
+    wait_until(lambda: not ask("squeue", "-h"), 300)
+    assert (tmp_path / "report.html").exists()
+
+
 def test_a_refused_job_is_a_message(shapes, tmp_path):
     assert "partition" in refused("run", shapes / "train.txt", "-o", tmp_path, "--slurm", "--partition", "nowhere")
     assert not ask("squeue", "-h")
