@@ -2,17 +2,17 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from wsod.artifacts.models import StoredModel, read_model
-from wsod.datasets.images import as_picture, picture_of_array
+from wsod.datasets.images import as_picture, load_picture, picture_of_array
 from wsod.datasets.model import Box
 from wsod.settings import DEFAULT_DEVICE, DetectSettings
-from wsod.stages.detect import file_detector, picture_detector
+from wsod.stages.detect import picture_detector
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Model:
     def __init__(self, stored: StoredModel, settings: DetectSettings, device: str, backbone: str | None) -> None:
         self.classes: list[str] = stored.header.classes
         self.threshold: float = stored.threshold
-        self._find_in_file = file_detector(stored, settings, device, backbone)
-        self._load_for_pixels = cache(lambda: picture_detector(stored, settings, device, backbone))
+        self._find = picture_detector(stored, settings, device, backbone)
 
     def detect(
         self, image: str | os.PathLike[str] | Image.Image | np.ndarray, min_score: float | None = None
@@ -40,10 +39,10 @@ class Model:
         An array is (height, width) grey, or (height, width, 3 or 4) in the order RGB or RGBA.
         """
         if isinstance(image, str | os.PathLike):
-            found = self._find_in_file(Path(image), None)
+            found = self._find(partial(load_picture, Path(image)), None)
         else:
             picture = as_picture(image) if isinstance(image, Image.Image) else picture_of_array(image)
-            found = self._load_for_pixels()(picture)
+            found = self._find(lambda _: picture, None)
         fields = zip(found["box_classes"].tolist(), found["scores"].tolist(), found["boxes"].tolist(), strict=True)
         floor = self.threshold if min_score is None else min_score
         kept = [Detection(self.classes[column], score, tuple(box)) for column, score, box in fields if score >= floor]

@@ -1,6 +1,7 @@
 """Model files: named arrays, and the settings that turn a picture into the model's input."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ class StoredModel:
     groups: dict[str, dict[str, np.ndarray]]
     """The arrays of each part of the model, as `/windows/weights` is `groups["windows"]["weights"]`."""
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Of the weights too: other hardware or another release can fit other weights to the same inputs."""
         return digest(self.header.digest, *(array for group in self.groups.values() for array in group.values()))

@@ -15,9 +15,9 @@ Item = TypeVar("Item")
 SAMPLED_IMAGES = 1000
 
 
-def sampled(images: Sequence[Item]) -> Sequence[Item]:
-    """Enough of the images to fit a scaling on."""
-    return images[:: -(-len(images) // SAMPLED_IMAGES)]
+def sampled(images: Sequence[Item], limit: int = SAMPLED_IMAGES) -> Sequence[Item]:
+    """At most `limit` of the images, evenly spread. The default is enough to fit a scaling on."""
+    return images[:: -(-len(images) // limit)]
 
 
 @dataclass(frozen=True)

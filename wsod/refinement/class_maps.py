@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wsod.features.regions import DenseRegions
-from wsod.features.scaling import Scaling
+from wsod.features.scaling import Scaling, sampled
 from wsod.learning.linear import LinearScorer
 from wsod.parallel import thread_map
 
@@ -78,7 +78,7 @@ class ClassMapper:
             return cuts, scores.max(axis=1)
 
         chosen = [np.flatnonzero(column == label) for column in labels.T for label in (1, -1)]
-        sample = np.unique(np.concatenate([rows[:: -(-len(rows) // SAMPLED_IMAGES)] for rows in chosen]))
+        sample = np.unique(np.concatenate([sampled(rows.tolist(), SAMPLED_IMAGES) for rows in chosen]))
         cuts, peaks = map(np.array, zip(*thread_map(measure, sample), strict=True))
         false_peaks = np.nanmedian(np.where(labels[sample] < 0, peaks, np.nan), axis=0)
         cuts = cuts.sum(axis=0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wsod.boxes import as_boxes, rescale
+from wsod.features.scaling import sampled
 from wsod.parallel import thread_map
 from wsod.refinement.candidates import Candidates
 from wsod.refinement.claims import Claim
@@ -34,7 +35,7 @@ class Labeller:
         def sample(index: int) -> list[np.ndarray]:
             return [claim.probe_sample() for claim in self.claims(images[index], labels[index]).values()]
 
-        rows = range(0, len(images), -(-len(images) // PROBE_IMAGES))
+        rows = sampled(range(len(images)), PROBE_IMAGES)
         return fit_probe([pairs for samples in thread_map(sample, rows) for pairs in samples])
 
     def __call__(self, image: Image, labels: np.ndarray, candidates: Candidates | None = None) -> Targets:

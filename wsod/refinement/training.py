@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wsod.features.scaling import sampled
 from wsod.parallel import core_count, thread_map
 from wsod.refinement.batches import BATCH_SIZE, Batch, Example, build, draws, epoch_rows
 from wsod.refinement.head import Head
@@ -108,7 +109,7 @@ def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
 
 
 def _new_head(examples: Sequence[Example], width: int) -> Head:
-    sample = examples[:: -(-len(examples) // SAMPLED_IMAGES)]
+    sample = sampled(examples, SAMPLED_IMAGES)
     maps = (as_tensor(example.images[0]["cells"]).float() for example in sample)
     mean, square = torch.stack([torch.stack([cells.mean(0), cells.square().mean(0)]) for cells in maps]).mean(0)
     head, deviation = Head(len(mean), len(examples[0].labels), width), (square - mean**2).clamp(min=0).sqrt()

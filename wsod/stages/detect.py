@@ -64,26 +64,21 @@ def detect(
                 find = _record_detector(stored, settings, device)
                 yield lambda row: find(features[row], tagged[row])
             else:
-                find_in = file_detector(stored, settings, device, backbone)
-                yield lambda row: find_in(catalogue.root / catalogue.images[row], tagged[row])
+                find_in = picture_detector(stored, settings, device, backbone)
+                yield lambda row: find_in(partial(load_picture, catalogue.root / catalogue.images[row]), tagged[row])
 
     return run_stage(output, Header("detections", about, inputs, classes=stored.header.classes), catalogue, worker, job)
 
 
 def picture_detector(
     model: StoredModel, settings: DetectSettings, device: str, backbone: str | None = None
-) -> Callable[[Picture], Record]:
-    """Load what the model needs, and return the function from a picture to its detections."""
-    find, describe = _record_detector(model, settings, device), _describer(model, settings.search, device, backbone)
-    return lambda picture: find(describe(lambda _: picture), None)
+) -> Callable[[Load, Classes], Record]:
+    """Load what the model needs, and return the function from a picture to its detections.
 
-
-def file_detector(
-    model: StoredModel, settings: DetectSettings, device: str, backbone: str | None = None
-) -> Callable[[Path, Classes], Record]:
-    """The same for a file. A large JPEG is decoded just as the stages decode it, so the boxes are theirs."""
+    It asks for the picture at each size that the stages would decode a file at, so the boxes are theirs.
+    """
     find, describe = _record_detector(model, settings, device), _describer(model, settings.search, device, backbone)
-    return lambda path, classes: find(describe(partial(load_picture, path)), classes)
+    return lambda load, classes: find(describe(load), classes)
 
 
 def _record_detector(model: StoredModel, settings: DetectSettings, device: str) -> Callable[[Record, Classes], Record]:

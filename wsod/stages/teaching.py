@@ -12,6 +12,7 @@ from wsod.artifacts.streaming import stream, unheld
 from wsod.boxes import area, rescale
 from wsod.datasets.model import Objects
 from wsod.detectors.refined import HeadDetector
+from wsod.features.scaling import sampled
 from wsod.learning.confidence import best_threshold
 from wsod.parallel import thread_map
 from wsod.progress import counter, log
@@ -81,7 +82,7 @@ def teach(
             if checkpoints.due():
                 checkpoints.save("head", training.state())
 
-    detector, sample = HeadDetector(training.head.eval()), examples[:: -(-len(examples) // THRESHOLD_IMAGES)]
+    detector, sample = HeadDetector(training.head.eval()), sampled(examples, THRESHOLD_IMAGES)
     with one_image_a_core():
         peaks = np.array(
             list(thread_map(lambda own: detector.score(dict(own.images[0])).class_scores, sample, LOADERS))
