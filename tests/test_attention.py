@@ -7,10 +7,10 @@ import timm
 import torch
 from PIL import Image
 
+from wsod.cpu.attention import attend
 from wsod.features.attention import MIN_VARIANCE, AttentionTap
 from wsod.features.backbone import Backbone
 from wsod.features.batching import Batcher
-from wsod.features.cpu_layers import attend
 from wsod.refinement.segmenter import Segmenter
 from wsod.settings import FeatureSettings, MaskSettings
 from wsod.tensors import fast_dtype

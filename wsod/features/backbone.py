@@ -9,10 +9,10 @@ import timm
 import torch
 from PIL import Image
 
+from wsod.cpu.vit import speed_up
 from wsod.errors import UserError
 from wsod.features.attention import AttentionTap
 from wsod.features.batching import GPU_BATCH_PIXELS, Batcher
-from wsod.features.cpu_layers import speed_up
 from wsod.tensors import fast_dtype, normalised_pixels
 from wsod.weights import backbone_folder
 
@@ -29,7 +29,7 @@ class View(NamedTuple):
 class Backbone:
     def __init__(self, name: str, size: int, device: torch.device, attention: bool = False) -> None:
         self.size, self.device, self.dtype = size, device, fast_dtype(device)
-        self.model = _create(backbone_folder(name)).eval().to(device, self.dtype).to(memory_format=torch.channels_last)
+        self.model = _create(backbone_folder(name)).eval()
         config = self.model.pretrained_cfg
         self.mean, self.std = config["mean"], config["std"]
         self.is_vit = getattr(self.model, "dynamic_img_size", False)
@@ -37,6 +37,7 @@ class Backbone:
         self.fixed_size = config["input_size"][:0:-1] if config.get("fixed_input_size") and not self.is_vit else None
         if device.type == "cpu" and self.dtype == torch.bfloat16:
             speed_up(self.model)
+        self.model.to(device, self.dtype).to(memory_format=torch.channels_last)
         self.tap = AttentionTap(self.model if attention and self.is_vit else None)
         self.batcher = None if device.type == "cpu" else Batcher(self._run, max(2, GPU_BATCH_PIXELS // size**2))
 

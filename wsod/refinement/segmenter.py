@@ -9,9 +9,10 @@ from PIL import Image
 from transformers import AttentionInterface, Sam2Config, Sam2Model
 from transformers.utils import logging
 
+from wsod.cpu.attention import attend
+from wsod.cpu.packed import pack_linears
 from wsod.errors import UserError
 from wsod.features.batching import GPU_BATCH_PIXELS, Batcher
-from wsod.features.cpu_layers import attend, pack_linears
 from wsod.refinement.candidates import Candidates, pack_masks
 from wsod.tensors import fast_dtype, normalised_pixels
 
