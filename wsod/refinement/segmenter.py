@@ -1,7 +1,6 @@
 """SAM 2, asked for candidate masks at points."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,28 +8,13 @@ from PIL import Image
 from transformers import AttentionInterface, Sam2Config, Sam2Model
 from transformers.utils import logging
 
-from wsod.cpu.attention import attend
-from wsod.cpu.packed import pack_linears
+from wsod.cpu import sam
 from wsod.errors import UserError
 from wsod.features.batching import GPU_BATCH_PIXELS, Batcher
 from wsod.refinement.candidates import Candidates, pack_masks
 from wsod.tensors import fast_dtype, normalised_pixels
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def _attention(
-    _: object, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, *, scaling: float, **__: object
-) -> tuple[torch.Tensor, None]:
-    """As transformers calls it. With no target embedding given, SAM 2 masks nothing."""
-    return attend(queries, keys, values, scaling), None
-
-
-def _tokens_last(
-    _: object, arguments: tuple[Any, ...], named: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    maps = ("image_embeddings", "image_positional_embeddings")
-    return arguments, named | {name: named[name].contiguous(memory_format=torch.channels_last) for name in maps}
 
 
 class Segmenter:
@@ -41,18 +25,16 @@ class Segmenter:
         config = Sam2Config.from_pretrained(folder)
         config.prompt_encoder_config.image_size = size
         config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
-        tuned = device.type == "cpu" and self.dtype == torch.bfloat16
-        AttentionInterface.register("wsod", _attention)
+        self.tuned = device.type == "cpu" and self.dtype == torch.bfloat16
+        AttentionInterface.register("wsod", sam.attention)
         model, report = Sam2Model.from_pretrained(
-            folder, config=config, attn_implementation="wsod" if tuned else "sdpa", output_loading_info=True
+            folder, config=config, attn_implementation="wsod" if self.tuned else "sdpa", output_loading_info=True
         )
         if report["missing_keys"]:
             raise UserError(f"{folder} does not hold a SAM 2 model.\nPass one such as facebook/sam2.1-hiera-tiny.")
+        if self.tuned:
+            sam.speed_up(model)
         self.model = model.eval().to(device, self.dtype)
-        if tuned:
-            pack_linears(self.model.vision_encoder)
-            # The decoder repeats the picture's map for each prompt, in a layout that makes every sum with it slow.
-            self.model.mask_decoder.transformer.register_forward_pre_hook(_tokens_last, with_kwargs=True)
         hiera = self.model.vision_encoder.backbone
         positions = hiera._get_pos_embed((size // 4,) * 2).detach().contiguous()
         hiera._get_pos_embed = lambda _: positions  # it would be interpolated anew for each picture
@@ -69,6 +51,10 @@ class Segmenter:
         pixels = normalised_pixels(image, (self.size, self.size), MEAN, STD, self.device).to(self.dtype)
         (embeddings,) = self.batcher([pixels]) if self.batcher else self._embed(pixels, 1)
         prompts = torch.from_numpy(points[None, :, None] * self.size).float().to(self.device)
-        logits = self.model(image_embeddings=embeddings, input_points=prompts).pred_masks.flatten(0, 2)
-        stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
-        return pack_masks((logits > 0).cpu().numpy(), stability.cpu().numpy(), size)
+        if self.tuned:
+            logits = sam.mask_logits(self.model, embeddings, prompts)
+        else:
+            logits = self.model(image_embeddings=embeddings, input_points=prompts).pred_masks.flatten(0, 2)
+        values = logits.float().cpu().numpy()
+        stability = (values > 1).sum((1, 2)) / (values > -1).sum((1, 2)).clip(min=1)
+        return pack_masks(values > 0, stability, size)
