@@ -2,7 +2,7 @@
 # make test      the tests; make accuracy adds whole runs on real photos; make lint runs ruff and mypy
 # make test-slow installs and kills; make test-slurm needs root, slurm-wlm and munge
 # make voc2007   the VOC2007 experiment, from VOC_DIR or from the official archives
-# make bench     time every command on VOC2007's test pictures; CASES picks some of benchmarks/cases.py
+# make bench     time every command on VOC2007's pictures; CASES picks some of the cases in docs/speed.md
 # experiments/ adds make bmvc and make supervised
 
 PYTHON ?= python3
@@ -51,8 +51,8 @@ voc2007: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtrainval.unpacked data/VOCtest.un
 	$(WSOD) run "$(SPLITS)/trainval.txt" --test "$(SPLITS)/test.txt" -o "$(OUT)" --preset $(PRESET) $(RUN_FLAGS)
 	$(WSOD) eval "$(OUT)/test-detections.h5" --truth "$(SPLITS)/test.txt" --json "$(OUT)/test.json"
 
-bench: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtest.unpacked)
-	$(BIN)/python -m benchmarks.interfaces "$(SPLITS)/test.txt" $(CASES)
+bench: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtrainval.unpacked data/VOCtest.unpacked)
+	$(BIN)/python -m benchmarks.interfaces "$(SPLITS)" $(CASES)
 
 data/VOC%.unpacked:
 	curl --fail --location --continue-at - --output data/VOC$*.tar.part $(VOC_URL)/VOC$*_06-Nov-2007.tar

@@ -22,9 +22,8 @@ class Case:
 CASES = {
     "100": Case(100, 2),
     "thumbnails": Case(100, 2, 64),
-    "24mp": Case(20, 2, 5657),
-    "200-classes": Case(400, 200),
-    "5000": Case(5000, 20),
+    "24mp": Case(40, 2, 5657),
+    "200-classes": Case(200, 200),
 }
 
 
@@ -32,6 +31,7 @@ def write_case(case: Case, source: Dataset, folder: Path) -> Path:
     """A COCO file beside its pictures. With more classes than the source has, its own are dealt out among them."""
     entries, images, annotations = source.entries[: case.n_pictures], [], []
     common = [name for name, _ in Counter(tag for entry in entries for tag in set(entry.tags)).most_common()]
+    dealt: dict[tuple[int, str], int] = {}
     folder.mkdir(parents=True, exist_ok=True)
     for index, entry in enumerate(entries):
         scale = _write_picture(source.root / entry.path, folder / f"{index}.jpg", case.side)
@@ -39,7 +39,7 @@ def write_case(case: Case, source: Dataset, folder: Path) -> Path:
         for own in entry.instances:
             column = common.index(own.name) if own.name in common else case.n_classes
             if case.n_classes > len(common):
-                column = (index + 97 * column) % case.n_classes
+                column = dealt.setdefault((index, own.name), len(dealt) % case.n_classes)
             if column < case.n_classes:
                 x0, y0, x1, y1 = (scale * side for side in own.box)
                 box = [x0, y0, x1 - x0, y1 - y0]

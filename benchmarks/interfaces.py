@@ -1,88 +1,101 @@
 """Time every command and the Python API from a cold process, as a user calls them: `make bench`."""
 
 import json
-import os
 import subprocess
 import sys
-import time
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import click
 
 from benchmarks.cases import CASES, write_case
+from benchmarks.processes import WSOD, measured
 from wsod.datasets import read_dataset
-from wsod.report.tables import align
+from wsod.datasets.model import Dataset
 
-API = "import sys, wsod; model = wsod.load_model('model.h5'); [model.detect(path) for path in sys.argv[1:]]"
-PEER_PICTURES = 4
-
-
-def measured(arguments: list[str], folder: Path) -> tuple[float, float]:
-    """Seconds, and the peak resident gigabytes."""
-    start = time.perf_counter()
-    with (log := folder / "log.txt").open("w") as stream:
-        process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=stream, stderr=stream)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(log.read_text())
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+API = """import sys, wsod
+model, data = wsod.load_model("model.h5"), wsod.read_dataset(sys.argv[1])
+for path in data.paths:
+    model.detect(data.root / path)
+"""
+WHOLE_SET = "5000"
+"""The case that trains on VOC2007 trainval and detects on test, as they are."""
+PEER_PICTURES = 6
+LINE = "{:20} {:>8} {:>6} {:>8} {:>8}"
 
 
-def commands(n_pictures: int, n_tagged: int) -> list[tuple[str, list[str], str | None, int]]:
-    """Each row's title and arguments, its peer, and how many pictures that peer would be given."""
-    tags = "--labels data.json"
-    lines = {
-        "proposals": ("proposals data.json -o proposals.h5", "search", n_pictures),
-        "features": ("features data.json --proposals proposals.h5 --flip -o features.h5", "backbone", 2 * n_pictures),
-        "train": (f"train features.h5 {tags} -o linear.h5", None, 0),
-        "masks": (f"masks linear.h5 features.h5 {tags} -o masks.h5", "segmenter", n_tagged),
-        "refine": (f"refine linear.h5 features.h5 {tags} --masks masks.h5 -o model.h5", None, 0),
-        "detect, features": ("detect model.h5 features.h5 -o detections.h5", None, 0),
-        "detect, pictures": ("detect model.h5 data.json -o direct.h5", "backbone", n_pictures),
-        "detect, one picture": ("detect model.h5 0.jpg", "backbone", 1),
-        "eval": ("eval detections.h5 --truth data.json", None, 0),
-        "export": ("export detections.h5 --format yolo -o yolo", None, 0),
-        "report": ("report detections.h5 --truth data.json -o report.html", None, 0),
-        "info": ("info data.json", None, 0),
-        "download": ("download", None, 0),
-        "run, the rest": ("run data.json -o .", None, 0),
-        "run, all done": ("run data.json -o .", None, 0),
-        "--help": ("--help", None, 0),
-    }
-    rows = [(title, ["-m", "wsod", *line.split()], peer, count) for title, (line, peer, count) in lines.items()]
-    return [*rows, ("Python API", ["-c", API, *(f"{n}.jpg" for n in range(n_pictures))], "backbone", n_pictures)]
+class Row(NamedTuple):
+    title: str
+    arguments: list[str]
+    peer: str | None = None
+    count: int = 0
+    """Of the pictures that the peer would be given."""
+    script: str = WSOD
+
+
+def rows_for(data: Dataset, test: Dataset) -> list[Row]:
+    """The first six lead from tags to test detections."""
+    files = {"DATA": str(data.source), "TEST": str(test.source), "PHOTO": str(test.root / test.paths[0])}
+    n_data, n_tagged, n_test = len(data.entries), sum(bool(entry.tags) for entry in data.entries), len(test.entries)
+
+    def row(title: str, line: str, peer: str | None = None, count: int = 0) -> Row:
+        return Row(title, [files.get(word, word) for word in line.split()], peer, count)
+
+    return [
+        row("proposals", "proposals DATA -o proposals.h5", "search", n_data),
+        row("features", "features DATA --proposals proposals.h5 --flip -o features.h5", "backbone", 2 * n_data),
+        row("train", "train features.h5 --labels DATA -o linear.h5"),
+        row("masks", "masks linear.h5 features.h5 --labels DATA -o masks.h5", "segmenter", n_tagged),
+        row("refine", "refine linear.h5 features.h5 --labels DATA --masks masks.h5 -o model.h5"),
+        row("detect, pictures", "detect model.h5 TEST -o direct.h5", "backbone", n_test),
+        row("detect, features", "detect model.h5 features.h5 -o detections.h5"),
+        row("detect, one picture", "detect model.h5 PHOTO", "backbone", 1),
+        Row("Python API", [files["TEST"]], "backbone", n_test, API),
+        row("eval", "eval direct.h5 --truth TEST"),
+        row("export", "export direct.h5 --format yolo -o yolo"),
+        row("report", "report direct.h5 --truth TEST -o direct.html"),
+        row("info", "info DATA"),
+        row("download", "download"),
+        row("run, the rest", "run DATA -o ."),
+        row("run, all done", "run DATA -o ."),
+        row("--help", "--help"),
+    ]
+
+
+def time_case(name: str, data: Dataset, test: Dataset, folder: Path) -> None:
+    few = [str(test.root / path) for path in test.paths[:PEER_PICTURES]]
+    peers = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.peers", *few]))
+    start_up = measured(script="import torch, timm").seconds
+    click.echo(LINE.format(f"case {name}", "seconds", "GB", "peer", "limit"))
+    click.echo(LINE.format("import torch, timm", f"{start_up:.2f}", *"---"))
+    for row in rows_for(data, test):
+        cost = measured(*row.arguments, script=row.script, folder=folder)
+        theirs, limit = peers.get(row.peer, (None, None))
+        peer = f"{start_up * (row.peer != 'search') + theirs * row.count:.1f}" if theirs else "-"
+        least = f"{limit * row.count:.2f}" if limit else "-"
+        click.echo(LINE.format(row.title, f"{cost.seconds:.2f}", f"{cost.peak_bytes / 1e9:.2f}", peer, least))
 
 
 @click.command()
-@click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
-def main(source: Path, cases: tuple[str, ...]) -> None:
-    """SOURCE has boxed photos. A peer's time is projected from four pictures, and includes importing torch and timm."""
-    for name in cases or CASES:
-        with TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            entries = read_dataset(write_case(CASES[name], read_dataset(source), folder)).entries
-            few = [str(folder / f"{index}.jpg") for index in range(PEER_PICTURES)]
-            peers = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.peers", *few]))
-            start_up = measured(["-c", "import torch, timm"], folder)[0]
-            rows = [
-                [f"case {name}", "seconds", "GB", "peer", "limit"],
-                ["import torch, timm", f"{start_up:.2f}", *"---"],
-            ]
-            for title, arguments, peer, count in commands(len(entries), sum(bool(entry.tags) for entry in entries)):
-                seconds, gigabytes = measured(arguments, folder)
-                theirs, limit = peers.get(peer, (None, None))
-                rows.append(
-                    [
-                        title,
-                        f"{seconds:.2f}",
-                        f"{gigabytes:.2f}",
-                        f"{start_up * (peer != 'search') + theirs * count:.1f}" if theirs else "-",
-                        f"{limit * count:.2f}" if limit else "-",
-                    ]
-                )
-            click.echo(align(rows) + "\n")
+@click.argument("splits", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+@click.argument("cases", nargs=-1, type=click.Choice([*CASES, WHOLE_SET]))
+@click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Leave each case's files in here.")
+def main(splits: Path, cases: tuple[str, ...], keep: Path | None) -> None:
+    """SPLITS is VOC2007's ImageSets/Main.
+
+    A peer's time is projected from six pictures, and a network's includes importing torch and timm.
+    """
+    voc = read_dataset(splits / "test.txt")
+    for name in cases or [*CASES, WHOLE_SET]:
+        with nullcontext(keep) if keep else TemporaryDirectory() as scratch:
+            (folder := Path(scratch, name)).mkdir(parents=True)
+            if name == WHOLE_SET:
+                data, test = read_dataset(splits / "trainval.txt"), voc
+            else:
+                data = test = read_dataset(write_case(CASES[name], voc, folder / "data"))
+            time_case(name, data, test, folder)
 
 
 if __name__ == "__main__":

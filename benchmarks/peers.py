@@ -1,5 +1,7 @@
 """What a picture costs the plain way, and what the processor's matrix units could do at best."""
 
+import json
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +21,9 @@ from wsod.tensors import fast_dtype, normalised_pixels
 from wsod.weights import segmenter_folder
 
 CPU = torch.device("cpu")
-POINTS = np.random.default_rng(0).random((10, 2))
+POINTS = np.random.default_rng(0).random((12, 2))
+
+Work = Callable[[Path], None]
 
 
 def seconds_each(work: Callable[[object], object], items: list) -> float:
@@ -30,45 +34,58 @@ def seconds_each(work: Callable[[object], object], items: list) -> float:
     return (time.perf_counter() - start) / len(items)
 
 
-def peak_flops() -> float:
-    square = torch.randn(2048, 2048).to(fast_dtype(CPU))
-    return 2 * 2048**3 / min(seconds_each(lambda own: own @ own, [square] * 5) for _ in range(3))
+def peak_rate(dtype: torch.dtype) -> float:
+    """Operations a second, on all cores."""
+    square, product = torch.randn(2048, 2048).to(dtype), torch._int_mm if dtype == torch.int8 else torch.mm
+    return 2 * 2048**3 / min(seconds_each(lambda own: product(own, own), [square] * 5) for _ in range(3))
 
 
-@torch.no_grad()
-def costs(paths: list[Path]) -> dict[str, tuple[float, float | None]]:
-    """Seconds a picture for the peer, on all cores, and for the network's matrix products alone at the peak rate."""
+def plain_backbone() -> Work:
+    """A float32 timm loop, with the default weights and input size."""
     settings = FeatureSettings()
-    backbone = timm.create_model(settings.backbone, pretrained=True, dynamic_img_size=True).eval().requires_grad_(False)
-    with patch("wsod.refinement.segmenter.fast_dtype", lambda _: torch.float32):
-        segmenter = Segmenter(segmenter_folder(MaskSettings.segmenter), MaskSettings.size, CPU)
-    segmenter.model.requires_grad_(False)
-
-    def search(path: Path) -> None:
-        image = Image.open(path).convert("RGB")
-        image.thumbnail((500, 500))
-        opencv_engine.search(np.asarray(image), "fast")
+    model = timm.create_model(settings.backbone, pretrained=True, dynamic_img_size=True).eval().requires_grad_(False)
 
     def describe(path: Path) -> None:
         image = Image.open(path).convert("RGB")
         size = tuple(14 * round(side / max(image.size) * settings.size / 14) for side in image.size)
-        backbone.forward_features(normalised_pixels(image, size, [0.5] * 3, [0.25] * 3, CPU))
+        model.forward_features(normalised_pixels(image, size, [0.5] * 3, [0.25] * 3, CPU))
+
+    return describe
+
+
+def outliner(dtype: torch.dtype) -> Work:
+    """SAM 2 at POINTS. In float32 it is transformers' own model."""
+    with patch("wsod.refinement.segmenter.fast_dtype", lambda _: dtype):
+        segmenter = Segmenter(segmenter_folder(MaskSettings.segmenter), MaskSettings.size, CPU)
+    segmenter.model.requires_grad_(False)
 
     def outline(path: Path) -> None:
         image = Image.open(path).convert("RGB")
         segmenter(image, image.size, POINTS)
 
-    found, peak = {"search": (seconds_each(search, paths) / torch.get_num_threads(), None)}, peak_flops()
-    for name, work in {"backbone": describe, "segmenter": outline}.items():
+    return outline
+
+
+def search(path: Path) -> None:
+    image = Image.open(path).convert("RGB")
+    image.thumbnail((500, 500))
+    opencv_engine.search(np.asarray(image), "fast")
+
+
+def costs(paths: list[Path]) -> dict[str, tuple[float, float | None]]:
+    """Seconds a picture for the peer, on all cores, and for the network's matrix products alone at the peak rate."""
+    found = {"search": (seconds_each(search, paths) / torch.get_num_threads(), None)}
+    attention_rate = peak_rate(fast_dtype(CPU))
+    linear_rate = attention_rate if fast_dtype(CPU) == torch.float32 else peak_rate(torch.int8)
+    for name, work in {"backbone": plain_backbone(), "segmenter": outliner(torch.float32)}.items():
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
             for path in paths:
                 work(path)
-        found[name] = seconds_each(work, paths), counter.get_total_flops() / len(paths) / peak
+        counts = counter.get_flop_counts()["Global"].items()
+        least = sum(count / (linear_rate if kind is torch.ops.aten.addmm else attention_rate) for kind, count in counts)
+        found[name] = seconds_each(work, paths), least / len(paths)
     return found
 
 
 if __name__ == "__main__":
-    import json
-    import sys
-
     print(json.dumps(costs([*map(Path, sys.argv[1:])])))

@@ -1,16 +1,12 @@
 """Time and peak memory of `train` as the pictures grow in number: python -m benchmarks.scaling --help"""
 
-import os
-import re
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
 
+from benchmarks.processes import measured
 from wsod.artifacts.files import Header
 from wsod.artifacts.records import Catalogue, Record, write_records
 from wsod.datasets.images import content_digest
@@ -48,20 +44,6 @@ def synthesise(
     catalogue = Catalogue(folder, names, names, digests, digests, [])
     write_records(folder / "features.h5", Header("features", settings, digest="synthetic"), catalogue, record)
     return folder / "features.h5", folder / "tags.csv"
-
-
-def measured(*arguments: object) -> tuple[str, float, float, int]:
-    """Run wsod. Returns its log, its seconds by the clock and on the cores, and its peak resident bytes."""
-    # A child's getrusage() peak starts from its parent's memory; the kernel's VmHWM does not.
-    script = "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read())); "
-    command = [sys.executable, "-c", script + "runpy.run_module('wsod', run_name='__main__')", *map(str, arguments)]
-    start, before = time.perf_counter(), os.times()
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode:
-        raise click.ClickException(result.stderr)
-    core_seconds = sum(os.times()[2:4]) - sum(before[2:4])
-    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", result.stdout)[1])
-    return result.stderr, time.perf_counter() - start, core_seconds, peak
 
 
 @click.command()

@@ -12,17 +12,16 @@ from tempfile import TemporaryDirectory
 import click
 import cv2
 import numpy as np
-import timm
 import torch
 import torchvision
 from PIL import Image
 
+from benchmarks import peers
 from wsod.artifacts.records import read_records
 from wsod.datasets import read_dataset
 from wsod.datasets.images import load_picture
 from wsod.datasets.model import Dataset
 from wsod.evaluation.metrics import best_overlaps
-from wsod.features.backbone import Backbone
 from wsod.features.regions import Regions
 from wsod.features.scaling import Scaling
 from wsod.learning.linear import stored_field, windows_of
@@ -87,35 +86,33 @@ def proposals(data: Path, count: int) -> None:
     report("OpenCV", *seconds, len(paths))
 
 
+def against_a_loop(peer: str, plain: peers.Work, ours: peers.Work, paths: list[Path]) -> None:
+    theirs = peers.seconds_each(plain, paths) * len(paths)
+    with one_image_a_core(len(paths)):
+        ours(paths[0])
+        report(peer, theirs, timed(lambda: list(thread_map(ours, paths)))[1], len(paths))
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("--count", default=60)
+def features(data: Path, count: int) -> None:
+    """Against a plain float32 timm loop with the same weights and input size, decoding included."""
+    describe = extractor(FeatureSettings(), "cpu")
+
+    def extract(path: Path) -> None:
+        describe(load_picture(path, FeatureSettings.size))
+
+    against_a_loop("timm", peers.plain_backbone(), extract, first(data, count)[1])
+
+
 @main.command()
 @click.argument("data", type=PATH)
 @click.option("--count", default=30)
-@click.option("--device", default="cpu")
-@torch.inference_mode()
-def features(data: Path, count: int, device: str) -> None:
-    """Against a plain float32 timm loop with the same weights and input size, decoding included."""
-    paths, settings, where = first(data, count)[1], FeatureSettings(), torch.device(device)
-    ours = Backbone(settings.backbone, settings.size, where)
-    model = timm.create_model(settings.backbone, pretrained=True, dynamic_img_size=True).eval().to(where)
-
-    def plain(path: Path) -> torch.Tensor:
-        image = Image.open(path).convert("RGB")
-        return model.forward_features(
-            normalised_pixels(image, ours.input_size(image.size), ours.mean, ours.std, where)
-        ).cpu()
-
-    plain(paths[0])
-    theirs = timed(lambda: [plain(path) for path in paths])[1]
-    describe = extractor(settings, device)
-
-    def extract(path: Path) -> dict:
-        return describe(load_picture(path, settings.size))
-
-    with one_image_a_core(len(paths)):
-        extract(paths[0])
-        report(
-            "timm", theirs, timed(lambda: list(thread_map(extract, paths)))[1], len(paths), f"wsod, {fast_dtype(where)}"
-        )
+def masks(data: Path, count: int) -> None:
+    """Against a loop over transformers' SAM 2 in float32, with the same weights, input size and 12 points."""
+    plain, ours = peers.outliner(torch.float32), peers.outliner(fast_dtype(CPU))
+    against_a_loop("transformers", plain, ours, first(data, count)[1])
 
 
 def random_problem(images: list, n_classes: int = 20) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:

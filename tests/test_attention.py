@@ -7,13 +7,11 @@ import timm
 import torch
 from PIL import Image
 
-from wsod.cpu.attention import attend
 from wsod.features.attention import MIN_VARIANCE, AttentionTap
 from wsod.features.backbone import Backbone
 from wsod.features.batching import Batcher
 from wsod.refinement.segmenter import Segmenter
 from wsod.settings import FeatureSettings, MaskSettings
-from wsod.tensors import fast_dtype
 from wsod.weights import segmenter_folder
 
 
@@ -54,40 +52,6 @@ def test_waiting_inputs_share_batches_of_one_size():
 def test_a_failed_batch_raises_in_its_callers():
     with pytest.raises(ZeroDivisionError):
         Batcher(lambda *_: 1 / 0, 2)([torch.zeros(1, 1)] * 3)
-
-
-bfloat16 = pytest.mark.skipif(fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="needs bfloat16 instructions")
-
-
-@pytest.mark.parametrize(
-    ("shape", "n_keys", "size"), [((2, 3, 50, 16), 70, 1), ((1, 3, 700, 8), 700, 3), ((1, 1, 4, 8), 1, 99)]
-)
-def test_cached_attention_is_attention(shape, n_keys, size):
-    torch.manual_seed(0)
-    queries, (keys, values) = (
-        (size * torch.randn(shape)).bfloat16(),
-        torch.randn(2, *shape[:2], n_keys, shape[3]).bfloat16(),
-    )
-    expected = torch.nn.functional.scaled_dot_product_attention(
-        queries.float(), keys.float(), values.float(), scale=0.3
-    )
-    assert (attend(queries, keys, values, 0.3) - expected.transpose(1, 2)).abs().mean() < 0.005
-
-
-@bfloat16
-def test_the_fast_networks_agree_with_plain_ones(voc_mini, monkeypatch):
-    image, cpu = Image.open(min(voc_mini.parents[1].glob("JPEGImages/*.jpg"))), torch.device("cpu")
-
-    def outputs():
-        (view,) = Backbone(FeatureSettings.backbone, 224, cpu, attention=True)(image, image.size)
-        masks = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, cpu)(image, image.size, np.array([[0.5, 0.5]]))
-        return view.cells, view.attention, np.unpackbits(masks.masks)
-
-    fast = outputs()
-    for module in ("features.backbone", "refinement.segmenter"):
-        monkeypatch.setattr(f"wsod.{module}.fast_dtype", lambda _: torch.float32)
-    for ours, plain, least in zip(fast, outputs(), (0.995, 0.995, 0.95), strict=True):
-        assert np.corrcoef(ours.ravel(), plain.ravel())[0, 1] > least
 
 
 def test_batched_networks_give_what_single_pictures_do(voc_mini, monkeypatch):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from conftest import refused, wsod
 
-from benchmarks.scaling import measured, synthesise
+from benchmarks.processes import measured
+from benchmarks.scaling import synthesise
 from wsod.artifacts import checkpoints
 from wsod.artifacts.models import read_model
 from wsod.learning.soft_latent import SoftLatentObjective

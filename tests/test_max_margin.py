@@ -59,9 +59,10 @@ def assert_finds_the_objects(scorer, regions, truths):
 
 @pytest.mark.parametrize("rescaling", ["margin", "slack"])
 @pytest.mark.parametrize("solver", ["frank-wolfe", "cutting-plane", "subgradient", "perceptron"])
-def test_each_solver_finds_planted_objects(solver, rescaling):
+def test_each_solver_finds_planted_objects(solver, rescaling, caplog):
+    caplog.set_level("INFO", "wsod")
     regions, truths, _ = planted()
-    scorer, line = fit_structured(
+    scorer = fit_structured(
         regions.__getitem__,
         5,
         [WINDOWS] * 40,
@@ -74,8 +75,8 @@ def test_each_solver_finds_planted_objects(solver, rescaling):
         tick=lambda: None,
     )
     assert_finds_the_objects(scorer, regions, truths)
-    assert solver == "subgradient" or "converged in" in line
-    assert ("duality gap" in line) == (solver != "perceptron")
+    assert solver == "subgradient" or "converged in" in caplog.text
+    assert ("duality gap" in caplog.text) == (solver != "perceptron")
 
 
 def test_difficult_objects_and_other_classes_cost_nothing():
@@ -122,11 +123,12 @@ def test_the_objective_of_cccp_never_rises():
     assert rounds[-1].converged
 
 
-def test_cccp_moves_from_the_whole_image_to_the_objects():
+def test_cccp_moves_from_the_whole_image_to_the_objects(caplog):
+    caplog.set_level("INFO", "wsod")
     regions, truths, labels = planted()
-    scorer, line = fit_latent(regions.__getitem__, 5, [WINDOWS] * 40, labels, l2=0.01, **QUIET)
+    scorer = fit_latent(regions.__getitem__, 5, [WINDOWS] * 40, labels, l2=0.01, **QUIET)
     assert_finds_the_objects(scorer, regions, truths)
-    assert "CCCP converged" in line
+    assert "CCCP converged" in caplog.text
 
 
 def test_an_image_with_broken_features_is_named():

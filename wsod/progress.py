@@ -51,3 +51,10 @@ def track(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
         for item in items:
             yield item
             tick()
+
+
+def log_outcome(solver: str, converged: bool, figures: str) -> None:
+    if converged:
+        log.info("%s converged in %s.", solver, figures)
+    else:
+        log.warning("%s did NOT converge in %s.", solver, figures)

@@ -1,7 +1,7 @@
 """Artifacts with one record for each image: proposals, features, masks and detections."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import numpy as np
 from wsod.artifacts.files import Header, create, open_artifact, read_array, read_strings, write_strings
 
 Record = dict[str, np.ndarray]
+RecordView = Mapping[str, np.ndarray]
+"""One that may read a field from its file only when asked for it."""
 
 RAGGED = {
     "boxes": "offsets",

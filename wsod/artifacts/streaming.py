@@ -11,12 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.files import read_header
-from wsod.artifacts.records import RAGGED, Records
+from wsod.artifacts.records import RAGGED, Records, RecordView
 from wsod.errors import UserError
 from wsod.parallel import core_count, memory_limit
 from wsod.progress import log
-
-Image = Mapping[str, np.ndarray]
 
 DEFAULT_SHARE = 0.8
 """Of `memory_limit()`, when no cap is given."""
@@ -32,7 +30,7 @@ def stream(
     memory: int | None = None,
     fields: Collection[str] | None = None,
     reserve: int = 0,
-) -> list[Image]:
+) -> list[RecordView]:
     """The records of `rows`, or just their `fields`, as mappings that are cheap to hold.
 
     As many as fit under `memory` bytes stay mapped. The others read a field from the file each time it is
@@ -62,7 +60,7 @@ def stream(
     return [_Record(file, row, names, () if kept else mapped) for row, kept in zip(rows, held, strict=True)]
 
 
-def unheld(records: Records, rows: Sequence[int]) -> list[Image]:
+def unheld(records: Records, rows: Sequence[int]) -> list[RecordView]:
     """Like `stream`, for a single pass: nothing stays in memory."""
     file, (names, mapped) = _File(records), _names(records, None)
     return [_Record(file, row, names, mapped) for row in rows]

@@ -23,6 +23,14 @@ def _parse_shard(ctx: click.Context, param: click.Parameter, value: str | None) 
     return int(match[1]), int(match[2])
 
 
+def _parse_size(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
+    if value is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(?:I?B)?", value.strip().upper())):
+        raise click.BadParameter("write a size with its unit, such as 800M or 16G.")
+    return int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2])))
+
+
 labels = click.option("--labels", type=PATH, required=True, metavar="DATA", help="The tags. Boxes in it are not used.")
 boxes = click.option("--boxes", type=PATH, metavar="DATA", help="True boxes for some of the pictures.")
 images = click.option("--images", type=PATH, metavar="DIR", help="Where the pictures are, if not in the usual place.")
@@ -33,6 +41,13 @@ shard = click.option(
     "--shard", metavar="I/N", callback=_parse_shard, help="Compute share I of N (from 0) as parts, and stop."
 )
 skip_unreadable = click.option("--skip-unreadable", is_flag=True, help="Go on past broken pictures, and record them.")
+memory = click.option(
+    "--memory",
+    metavar="SIZE",
+    callback=_parse_size,
+    help="The cap on this process's memory, such as 16G; features beyond it are streamed. "
+    "By default, most of what the machine or the job allows.",
+)
 
 preset = click.option(
     "--preset", type=click.Choice(list(PRESETS)), default=DEFAULT_PRESET, help="Time against accuracy."

@@ -4,7 +4,6 @@ from typing import Any
 import click
 
 from wsod.cli import options
-from wsod.cli.memory import memory
 from wsod.settings import RefineSettings
 
 
@@ -27,7 +26,7 @@ from wsod.settings import RefineSettings
 @click.option("--epochs", default=RefineSettings.epochs, help="Passes over the pictures; small sets get more.")
 @click.option("--seed", default=RefineSettings.seed, help="The same inputs and seed give the same model.")
 @options.device
-@memory
+@options.memory
 @options.images
 def command(
     model: Path,

@@ -6,7 +6,6 @@ import click
 
 from wsod.cli import options
 from wsod.cli.given import given
-from wsod.cli.memory import memory
 from wsod.errors import UserError
 from wsod.settings import PRESETS, SlurmSettings
 from wsod.settings.pictures import Engine, Mode
@@ -32,7 +31,7 @@ from wsod.settings.pictures import Engine, Mode
 @click.option("--epochs", type=int, help="As in `refine`; overrides the preset.")
 @click.option("--seed", type=int, help="As in `refine`.")
 @options.device
-@memory
+@options.memory
 @options.images
 @click.option(
     "--test-images", type=options.PATH, metavar="DIR", help="Where the test pictures are, if not with the others."

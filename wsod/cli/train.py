@@ -5,7 +5,6 @@ import click
 
 from wsod.cli import options
 from wsod.cli.given import given
-from wsod.cli.memory import memory
 from wsod.settings.structured import Rescaling, Solver
 from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method, TrainSettings
 
@@ -71,7 +70,7 @@ from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method,
     help="The most steps of L-BFGS, or passes of another solver.",
 )
 @options.device
-@memory
+@options.memory
 @options.images
 def command(
     features: Path, labels: Path, output: Path, device: str, memory: int | None, images: Path | None, **settings: Any

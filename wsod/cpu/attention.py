@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wsod.compiled.jit import njit
-from wsod.cpu.numbers import LOG2_E, bits_of, from_bfloat16, power_of_two, to_bfloat16
+from wsod.cpu.numbers import LOG2_E, bits_of, from_bfloat16, kernel, power_of_two, to_bfloat16
 
 CACHED_NUMBERS = 2**19
 
@@ -49,7 +49,7 @@ def _exponentiate(logits: np.ndarray, scale: np.float32, totals: np.ndarray) -> 
         row, peak, total = logits[index], np.int16(-32768), np.float32(0)
         for k in range(len(row)):
             bits = np.int16(row[k])
-            peak = max(peak, np.int16(bits ^ ((bits >> 15) & 0x7FFF)))  # these integers order as the numbers do
+            peak = max(peak, np.int16(bits ^ ((bits >> 15) & 0x7FFF)))  # `sortable`, in twice the lanes
         top = from_bfloat16(np.uint16(peak ^ ((peak >> 15) & 0x7FFF)))
         for k in range(len(row)):
             value = power_of_two(max((from_bfloat16(row[k]) - top) * rate, np.float32(-60)))
@@ -58,7 +58,7 @@ def _exponentiate(logits: np.ndarray, scale: np.float32, totals: np.ndarray) -> 
         totals[index] = total
 
 
-@njit(fastmath=True, error_model="numpy")
+@kernel
 def _join_heads(mixed: np.ndarray, totals: np.ndarray, result: np.ndarray) -> None:
     """Divide the rows of `mixed` by totals (n_images, n_heads, n_queries), and order them by query, then head."""
     _, n_heads, n_queries = totals.shape

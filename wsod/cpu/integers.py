@@ -10,10 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wsod.compiled.jit import njit
-from wsod.cpu.numbers import bits_of, from_bfloat16, gelu, to_bfloat16
-
-kernel = njit(fastmath=True, error_model="numpy")
+from wsod.compiled.reductions import sortable, sum_of
+from wsod.cpu.numbers import bits_of, from_bfloat16, gelu, kernel, to_bfloat16
 
 
 class Coded(NamedTuple):
@@ -91,10 +89,8 @@ def _empty(shape: tuple[int, int]) -> tuple[Coded, np.ndarray]:
 def _put(values: np.ndarray, coded: Coded, row: int) -> None:
     bits, low, high = values.view(np.int32), np.int32(2**31 - 1), np.int32(-(2**31))
     for k in range(len(bits)):
-        ordered = np.int32(bits[k] ^ ((bits[k] >> 31) & 0x7FFFFFFF))  # these integers order as the numbers do
-        low, high = min(low, ordered), max(high, ordered)
-    least = np.int32(low ^ ((low >> 31) & 0x7FFFFFFF)).view(np.float32)
-    most = np.int32(high ^ ((high >> 31) & 0x7FFFFFFF)).view(np.float32)
+        low, high = min(low, sortable(bits[k])), max(high, sortable(bits[k]))
+    least, most = np.int32(sortable(low)).view(np.float32), np.int32(sortable(high)).view(np.float32)
     step, middle = max((most - least) / np.float32(254), np.float32(1e-20)), (most + least) / np.float32(2)
     codes, rate = coded.codes[row], np.float32(1) / step
     for k in range(len(values)):
@@ -123,15 +119,15 @@ def _code(tokens: np.ndarray) -> Coded:
 @kernel
 def _code_normalised(tokens: np.ndarray, affine: np.ndarray, eps: np.float32) -> Coded:
     (coded, values), width = _empty(tokens.shape), np.float32(tokens.shape[1])
+    squares = np.empty_like(values)
     for row in range(len(tokens)):
-        total, squares = np.float32(0), np.float32(0)
         for k in range(len(values)):
             values[k] = from_bfloat16(tokens[row, k])
-            total += values[k]
+        mean = sum_of(values) / width
         for k in range(len(values)):
-            values[k] -= total / width
-            squares += values[k] * values[k]
-        rate = np.float32(1) / np.sqrt(squares / width + eps)
+            values[k] -= mean
+            squares[k] = values[k] * values[k]
+        rate = np.float32(1) / np.sqrt(sum_of(squares) / width + eps)
         for k in range(len(values)):
             values[k] = values[k] * rate * affine[0, k] + affine[1, k]
         _put(values, coded, row)

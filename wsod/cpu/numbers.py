@@ -4,6 +4,10 @@ import numpy as np
 import torch
 
 from wsod.compiled.jit import njit
+from wsod.compiled.reductions import IN_ORDER
+
+kernel = njit(fastmath=IN_ORDER, error_model="numpy")
+"""Rounding to 8 bits can turn a difference in the last bit into one of a percent."""
 
 LOG2_E = np.float32(np.log2(np.e))
 GELU_RATES = np.float32(-np.sqrt(8 / np.pi) * LOG2_E) * np.array([1, 0.044715], np.float32)
@@ -24,7 +28,7 @@ def to_bfloat16(value: np.float32) -> np.uint16:
     return np.uint16(np.uint32(np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> 16)
 
 
-@njit(fastmath=True)
+@kernel
 def power_of_two(power: np.float32) -> np.float32:
     """To 1e-4, far finer than bfloat16, for a power within ±126."""
     whole = np.floor(power)
@@ -33,7 +37,7 @@ def power_of_two(power: np.float32) -> np.float32:
     return np.int32(np.float32(value).view(np.int32) + np.int32(np.int32(whole) << 23)).view(np.float32)
 
 
-@njit(fastmath=True, error_model="numpy")
+@kernel
 def gelu(value: np.float32) -> np.float32:
     """Its tanh form, which is within 5e-4 of the exact one."""
     power = value * (GELU_RATES[0] + GELU_RATES[1] * value * value)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate, pairwise, starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,7 @@ def class_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-@dataclass(frozen=True)
-class Instance:
+class Instance(NamedTuple):
     name: str
     box: Box
     difficult: bool = False
@@ -60,6 +60,9 @@ class Objects:
     difficult: np.ndarray
     crowd: np.ndarray | None = None
     """(n,) which of the difficult boxes are crowds. None stands for none of them."""
+
+
+NO_OBJECTS = Objects(as_boxes([]), np.empty(0, np.int64), np.empty(0, bool))
 
 
 @dataclass(frozen=True)

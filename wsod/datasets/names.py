@@ -50,7 +50,7 @@ def match_names(wanted: Sequence[str], available: Sequence[str], where: Path) ->
     def find(name: str) -> int | None:
         if name in by_path:
             return by_path[name]
-        alike = [index for index in by_stem.get(stem(name), ()) if _same_tail(name, paths[index])]
+        alike = [index for index in by_stem.get(stem(name), ()) if "/" not in name or _same_tail(name, paths[index])]
         if len(alike) > 1:
             raise UserError(
                 f"{name} could be any of {some_of([available[index] for index in alike])} in {where}.\n"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wsod.boxes import pairwise_iou
-from wsod.datasets.model import Objects
+from wsod.datasets.model import NO_OBJECTS, Objects
 from wsod.detections import Detections
 from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, in_crowd, judge
 from wsod.evaluation.misses import KINDS, kinds_of, shares
@@ -34,8 +34,7 @@ class Scores:
 def score_classes(detections: Detections, labels: np.ndarray, objects: Sequence[Objects | None]) -> list[Scores]:
     """labels (n_images, n_classes) and objects (n_images) follow the detections' images and classes."""
     boxed = np.array([found is not None for found in objects])
-    nothing = Objects(np.empty((0, 4)), np.empty(0, np.int64), np.empty(0, bool))
-    truth = Truth.of([found or nothing for found in objects])
+    truth = Truth.of([found or NO_OBJECTS for found in objects])
     results = []
     for column, tags in enumerate(labels.T):
         own = np.flatnonzero(detections.box_classes == column)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wsod.compiled.jit import njit
+from wsod.compiled.reductions import sortable
 from wsod.features.ring import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
 
 kernel = njit(fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
@@ -72,10 +73,10 @@ def _score_all(sums: np.ndarray, xs: np.ndarray, ys: np.ndarray, lines: np.ndarr
 
 @kernel
 def _peak(values: np.ndarray) -> int:
-    """The highest float32, as an integer that orders the same way: only that maximum gets vector instructions."""
+    """The highest float32, as `sortable` gives it."""
     bits, highest = values.view(np.int32), np.int32(-(2**31))
     for x in range(len(bits)):
-        highest = max(highest, np.int32(bits[x] ^ ((bits[x] >> 31) & 0x7FFFFFFF)))
+        highest = max(highest, sortable(bits[x]))
     return int(highest)
 
 

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wsod.artifacts.records import RecordView
 from wsod.features.ring import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
 from wsod.learning.linear import boxes_on_grid, stored_field
 from wsod.tensors import as_tensor
-
-Image = Mapping[str, np.ndarray]
 
 BATCH_NUMBERS = 2**28
 """The most numbers in a batch's features and pooling matrices together."""
@@ -26,7 +25,7 @@ class Shape(NamedTuple):
     n_windows: int
 
     @classmethod
-    def of(cls, image: Image, over_cells: bool) -> "Shape":
+    def of(cls, image: RecordView, over_cells: bool) -> "Shape":
         if "vectors" in image:
             return cls((0, 0), len(image["boxes"]), len(image["boxes"]))
         columns, rows = image["grids"].tolist()
@@ -46,7 +45,7 @@ class Batch:
     grid: tuple[int, int]
 
     @classmethod
-    def of(cls, images: Sequence[Image], n_views: int, over_cells: bool, device: torch.device) -> "Batch":
+    def of(cls, images: Sequence[RecordView], n_views: int, over_cells: bool, device: torch.device) -> "Batch":
         """Maps must have one grid, unless their cells are the windows."""
         shapes = [Shape.of(image, over_cells) for image in images]
         first = as_tensor(images[0][stored_field(images[0])])
@@ -74,7 +73,7 @@ class Batch:
         return (maps @ _pooling_matrix(self.boxes, self.grid).transpose(1, 2)).unflatten(1, by_row.shape[1:3])
 
 
-def plan_batches(images: Mapping[int, Image], n_views: int, n_features: int, over_cells: bool) -> list[list[int]]:
+def plan_batches(images: Mapping[int, RecordView], n_views: int, n_features: int, over_cells: bool) -> list[list[int]]:
     """Group the images by grid, and cut the groups to size."""
     shapes = {index: Shape.of(image, over_cells) for index, image in images.items()}
     batches = []

@@ -13,6 +13,7 @@ from wsod.boxes import area
 from wsod.features.regions import Regions
 from wsod.learning.linear import LinearScorer
 from wsod.learning.supervised_windows import ImageExample, Present, in_threads, window_scores
+from wsod.progress import log_outcome
 from wsod.structured import LazyExamples
 from wsod.structured.cutting_plane import frank_wolfe
 from wsod.structured.oracle import Oracle, penalty
@@ -43,14 +44,14 @@ def fit_latent(
     l2: float,
     max_iterations: int,
     tick: Callable[[], object],
-) -> tuple[LinearScorer, str]:
-    """Returns the model and a line for the log. An iteration is a pass over the images, and `tick` follows each."""
+) -> LinearScorer:
+    """An iteration is a pass over the images, and `tick` follows each."""
     with one_image_a_core():
         rounds = list(cccp(regions, n_features, proposals, labels, l2, max_iterations, tick))
     last = rounds[-1]
-    outcome = "converged" if last.converged else "did NOT converge"
-    line = f"CCCP {outcome} in {len(rounds)} rounds and {last.passes} passes; objective {last.objective:.5f}."
-    return LinearScorer.of(last.weights.T), line
+    figures = f"{len(rounds)} rounds and {last.passes} passes; objective {last.objective:.5f}"
+    log_outcome("CCCP", last.converged, figures)
+    return LinearScorer.of(last.weights.T)
 
 
 def cccp(

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wsod.artifacts.records import RecordView
 from wsod.features.scaling import Scaling
-from wsod.learning.batches import BATCH_NUMBERS, Batch, Image, plan_batches
+from wsod.learning.batches import BATCH_NUMBERS, Batch, plan_batches
 from wsod.learning.soft_latent import NonFiniteScore, SoftLatentObjective
 
 WORKING_BYTES = 16 * BATCH_NUMBERS
@@ -21,7 +22,7 @@ class DeviceSum:
     def __init__(
         self,
         objective: SoftLatentObjective,
-        images: Mapping[int, Image],
+        images: Mapping[int, RecordView],
         scaling: Scaling,
         device: torch.device,
         over_cells: bool = False,

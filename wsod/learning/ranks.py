@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wsod.errors import UserError
-
-Sum = Callable[[np.ndarray], tuple[float, np.ndarray]]
+from wsod.learning.lbfgs import Objective
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,9 @@ class Ranks:
     def from_leader(self, array: np.ndarray) -> np.ndarray:
         return self.total(array if self.leads else np.zeros(array.shape))
 
-    def solve(self, own_sum: Sum, shape: tuple[int, int], solver: Callable[[Sum], np.ndarray]) -> np.ndarray:
+    def solve(
+        self, own_sum: Objective, shape: tuple[int, int], solver: Callable[[Objective], np.ndarray]
+    ) -> np.ndarray:
         """Rank 0 runs `solver` on the sum over all ranks, which the others serve. All return its parameters."""
 
         def announce(finished: bool, parameters: np.ndarray) -> tuple[bool, np.ndarray]:

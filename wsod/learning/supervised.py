@@ -1,7 +1,6 @@
 """The structured SVM for detection (after Blaschko and Lampert, 2008): true boxes in, a linear model out."""
 
 from collections.abc import Callable, Sequence
-from typing import cast
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from wsod.evaluation.matching import HIT_IOU
 from wsod.features.regions import Regions
 from wsod.learning.linear import LinearScorer
 from wsod.learning.supervised_windows import ImageExample, Present, in_threads
+from wsod.progress import log_outcome
 from wsod.settings.structured import Rescaling, Solver
 from wsod.structured import LazyExamples, solve
 from wsod.tensors import one_image_a_core
@@ -26,19 +26,19 @@ def fit_structured(
     truths: Sequence[Objects],
     n_classes: int,
     *,
-    solver: str,
-    rescaling: str,
+    solver: Solver,
+    rescaling: Rescaling,
     l2: float,
     max_iterations: int,
     tick: Callable[[], object],
-) -> tuple[LinearScorer, str]:
-    """Returns the model and a line for the log. An iteration is a pass over the images, and `tick` follows each."""
+) -> LinearScorer:
+    """An iteration is a pass over the images, and `tick` follows each."""
     with one_image_a_core():
         solution = solve(
             detection_problem(regions, n_features, proposals, truths, n_classes),
             l2,
-            solver=cast(Solver, solver),
-            rescaling=cast(Rescaling, rescaling),
+            solver=solver,
+            rescaling=rescaling,
             tolerance=TOLERANCE,
             max_passes=max_iterations,
             each=in_threads,
@@ -48,8 +48,8 @@ def fit_structured(
         figures = f"objective {solution.objective:.5f}, duality gap {solution.gap:.5f}"
     else:
         figures = f"{solution.mistakes} updates, mean loss {solution.objective:.5f} in the last pass"
-    outcome = "converged" if solution.converged else "did NOT converge"
-    return LinearScorer.of(solution.weights.T), f"The {solver} solver {outcome} in {solution.passes} passes; {figures}."
+    log_outcome(f"The {solver} solver", solution.converged, f"{solution.passes} passes; {figures}")
+    return LinearScorer.of(solution.weights.T)
 
 
 def detection_problem(

@@ -8,11 +8,10 @@ import math
 import numpy as np
 
 from wsod.compiled.jit import njit
+from wsod.compiled.reductions import IN_ORDER, sum_of
 
 LOWEST_EXPONENT = -30.0
 """Smaller terms vanish beside the largest one, and their products would slow the processor as denormal numbers."""
-IN_ORDER = {"nnan", "ninf", "nsz", "contract"}
-"""A loop that writes takes its vector or its scalar form by where its arrays lie, so it may not reorder arithmetic."""
 
 
 @njit()
@@ -25,7 +24,7 @@ def loss(
     """
     value, derivatives, slopes = 0.0, np.zeros_like(scores), np.zeros(len(scores))
     for k in range(len(scores)):
-        if not math.isfinite(_sum(scores[k])):
+        if not math.isfinite(sum_of(scores[k])):
             return math.nan, derivatives, slopes
         if shares[k]:
             peak, total = _exponentials(scores[k], np.float32(beta), derivatives[k])
@@ -54,7 +53,7 @@ def symmetry(
     value, half = 0.0, np.float32(weight / 2)
     for k in np.flatnonzero(labels > 0):
         p, q, gaps = _posterior(scores[k]), _posterior(mirrored[k]), scores[k] - mirrored[k]
-        under_p, under_q = _sum(p * gaps), _sum(q * gaps)
+        under_p, under_q = sum_of(p * gaps), sum_of(q * gaps)
         value += half * (under_p - under_q)
         for h in range(len(p)):
             derivatives[k, h] += half * (p[h] - q[h] + p[h] * (gaps[h] - under_p))
@@ -75,7 +74,7 @@ def exclusion(scores: np.ndarray, labels: np.ndarray, weight: float, derivatives
     value, half = 0.0, np.float32(weight / 2)
     for j, k in enumerate(present):
         shared = roots[j] * (together - roots[j])
-        overlap = _sum(shared)
+        overlap = sum_of(shared)
         value += half * overlap
         for h in range(len(shared)):
             derivatives[k, h] += half * (shared[h] - roots[j, h] * roots[j, h] * overlap)
@@ -95,7 +94,7 @@ def _exponentials(scores: np.ndarray, beta: np.float32, terms: np.ndarray) -> tu
     peak = _peak(scores)
     for h in range(len(scores)):
         terms[h] = _exp(max(beta * (scores[h] - peak), np.float32(LOWEST_EXPONENT)))
-    return peak, _sum(terms)
+    return peak, sum_of(terms)
 
 
 @njit(fastmath=True)
@@ -117,14 +116,6 @@ def _exp(x: np.float32) -> np.float32:
     for coefficient in _TAYLOR:
         series = series * rest + coefficient
     return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
-
-
-@njit(fastmath={"reassoc"})
-def _sum(values: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for h in range(len(values)):
-        total += values[h]
-    return total
 
 
 @njit()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wsod.compiled.jit import njit
+from wsod.compiled.overlap import corners, shared_and_union
 
 MIN_SIDE = 6
 FULL_SIDE = 40
@@ -32,15 +33,13 @@ def _novelty(boxes: np.ndarray) -> np.ndarray:
     """1 − each box's highest IoU with an earlier box that was novel enough to keep. Returns (n_boxes,)."""
     kept = np.empty((4, len(boxes)), np.float32)
     novelty = np.empty(len(boxes), np.float32)
-    zero, n_kept = np.float32(0), 0
+    n_kept = 0
     for index in range(len(boxes)):
-        x0, y0, x1, y1 = boxes[index]
+        box = corners(boxes, index)
         highest = np.int32(0)  # in thousandths: a maximum over integers compiles to vector code
         for other in range(n_kept):
-            width = max(min(x1, kept[2, other]) - max(x0, kept[0, other]), zero)
-            height = max(min(y1, kept[3, other]) - max(y0, kept[1, other]), zero)
-            both = (x1 - x0) * (y1 - y0) + (kept[2, other] - kept[0, other]) * (kept[3, other] - kept[1, other])
-            highest = max(highest, np.int32(np.float32(1000) * width * height / (both - width * height)))
+            shared, union = shared_and_union(box, (kept[0, other], kept[1, other], kept[2, other], kept[3, other]))
+            highest = max(highest, np.int32(np.float32(1000) * shared / union))
         novelty[index] = 1 - highest / 1000
         if novelty[index] >= MIN_NOVELTY:
             kept[:, n_kept] = boxes[index]

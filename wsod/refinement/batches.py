@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.refinement.class_maps import Image
+from wsod.artifacts.records import RecordView
 from wsod.refinement.targets import Targets, assign
 from wsod.tensors import as_tensor
 
@@ -21,7 +21,7 @@ MAX_REPEATS = 8
 
 @dataclass(frozen=True)
 class Example:
-    images: list[Image]
+    images: list[RecordView]
     """The picture's features at each scale."""
     labels: np.ndarray
     """(n_classes,)"""

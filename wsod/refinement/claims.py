@@ -6,8 +6,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from wsod.artifacts.records import RecordView
 from wsod.features.scaling import Scaling
-from wsod.refinement.class_maps import ClassMap, Image
+from wsod.refinement.class_maps import ClassMap
 from wsod.refinement.probe import Probe, gazes_of, sample_pairs
 
 ALIKE = 0.6
@@ -17,7 +18,7 @@ MIN_BLOB_CELLS = 4
 
 @dataclass(frozen=True)
 class Claim:
-    image: Image
+    image: RecordView
     map: ClassMap
     scaling: Scaling
 

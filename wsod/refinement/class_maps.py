@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wsod.artifacts.records import RecordView
 from wsod.features.regions import DenseRegions
 from wsod.features.scaling import Scaling, sampled
 from wsod.learning.linear import LinearScorer
 from wsod.parallel import thread_map
-
-Image = Mapping[str, np.ndarray]
 
 AFFINITY_SHARPNESS = 10
 FLOOR_QUANTILE = 0.05
@@ -56,7 +55,7 @@ class ClassMapper:
         """From the arrays of a stored model."""
         return cls(Scaling(**groups["scaling"]), LinearScorer(**groups["cells"]))
 
-    def scores(self, image: Image) -> np.ndarray:
+    def scores(self, image: RecordView) -> np.ndarray:
         """Each cell's class scores, averaged over similar cells and the mirror image. (n_classes, rows, columns)."""
         columns, rows = image["grids"]
         scores = self._smoothed(image["cells"])[0].reshape(-1, rows, columns)
@@ -64,7 +63,7 @@ class ClassMapper:
             scores = (scores + self._smoothed(image["mirror_cells"])[0].reshape(scores.shape)[..., ::-1]) / 2
         return scores
 
-    def calibrate(self, images: Sequence[Image], labels: np.ndarray) -> Calibration:
+    def calibrate(self, images: Sequence[RecordView], labels: np.ndarray) -> Calibration:
         """Give each class the highest level at which its region parts cleanly from the rest of a picture.
 
         The measure is the normalised cut in the graph of cell affinities, so it takes no boxes.
@@ -85,7 +84,7 @@ class ClassMapper:
         clean = cuts <= CUT_SLACK * cuts.min(axis=1, keepdims=True)
         return Calibration((clean * LEVELS).max(axis=1), false_peaks)
 
-    def maps(self, image: Image, classes: np.ndarray, calibration: Calibration) -> dict[int, ClassMap]:
+    def maps(self, image: RecordView, classes: np.ndarray, calibration: Calibration) -> dict[int, ClassMap]:
         """The map of each of `classes`. Every one has a positive peak of evidence."""
         maps = {}
         for column, scores in zip(classes.tolist(), self.scores(image)[classes] if len(classes) else (), strict=True):

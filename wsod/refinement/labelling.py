@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wsod.artifacts.records import RecordView
 from wsod.boxes import as_boxes, rescale
 from wsod.features.scaling import sampled
 from wsod.parallel import thread_map
 from wsod.refinement.candidates import Candidates
 from wsod.refinement.claims import Claim
-from wsod.refinement.class_maps import Calibration, ClassMapper, Image
+from wsod.refinement.class_maps import Calibration, ClassMapper
 from wsod.refinement.covering import MaskSet, cover
 from wsod.refinement.joining import boxes_from_masks
 from wsod.refinement.probe import Probe, fit_probe
@@ -26,19 +27,19 @@ class Labeller:
     calibration: Calibration
     probe: Probe | None = None
 
-    def claims(self, image: Image, labels: np.ndarray) -> dict[int, Claim]:
+    def claims(self, image: RecordView, labels: np.ndarray) -> dict[int, Claim]:
         """By class, for those that the picture is tagged with."""
         maps = self.mapper.maps(image, np.flatnonzero(labels > 0), self.calibration)
         return {column: Claim(image, own, self.mapper.scaling) for column, own in maps.items()}
 
-    def fit_probe(self, images: Sequence[Image], labels: np.ndarray) -> Probe | None:
+    def fit_probe(self, images: Sequence[RecordView], labels: np.ndarray) -> Probe | None:
         def sample(index: int) -> list[np.ndarray]:
             return [claim.probe_sample() for claim in self.claims(images[index], labels[index]).values()]
 
         rows = sampled(range(len(images)), PROBE_IMAGES)
         return fit_probe([pairs for samples in thread_map(sample, rows) for pairs in samples])
 
-    def __call__(self, image: Image, labels: np.ndarray, candidates: Candidates | None = None) -> Targets:
+    def __call__(self, image: RecordView, labels: np.ndarray, candidates: Candidates | None = None) -> Targets:
         """labels: (n_classes,). Each class that the picture is tagged with gets at least one box."""
         claims, masks = self.claims(image, labels), None
         if candidates is not None:

@@ -5,14 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from wsod.artifacts.records import Records
-from wsod.boxes import as_boxes
-from wsod.datasets.model import Dataset, Objects
+from wsod.datasets.model import NO_OBJECTS, Dataset, Objects
 from wsod.errors import UserError, some_of
 from wsod.progress import log
 from wsod.stages.joins import Labelled
 from wsod.stages.truth import true_objects
-
-NO_OBJECTS = Objects(as_boxes([]), np.empty(0, np.int64), np.empty(0, bool))
 
 
 def boxed_images(data: Dataset, records: Records, labelled: Labelled, classes: Sequence[str]) -> dict[int, Objects]:

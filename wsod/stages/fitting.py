@@ -1,6 +1,5 @@
 """What every method of `train` works with, and the two fits of the soft-max latent objective."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 from wsod.artifacts.checkpoints import Checkpoints
-from wsod.artifacts.streaming import Image
+from wsod.artifacts.records import RecordView
 from wsod.features.regions import Regions, StoredRegions
 from wsod.features.scaling import Scaling
 from wsod.learning.lbfgs import Objective, minimise
@@ -20,7 +19,7 @@ from wsod.learning.replay import Recorded
 from wsod.learning.soft_latent import NonFiniteScore, SoftLatentObjective, margins_for
 from wsod.learning.whole_image import svm_objective, whole_window
 from wsod.parallel import thread_map
-from wsod.progress import counter, log
+from wsod.progress import counter, log, log_outcome
 from wsod.settings import TrainSettings
 from wsod.tensors import one_image_a_core, pick_device
 
@@ -37,7 +36,7 @@ def device_of(name: str, ranks: Ranks) -> torch.device:
 
 @dataclass(frozen=True)
 class Fitting:
-    images: Mapping[int, Image]
+    images: Mapping[int, RecordView]
     """This rank's share, by row of `labels`."""
     labels: np.ndarray
     scaling: Scaling
@@ -90,7 +89,7 @@ class Fitting:
     def peaks(self, scorer: LinearScorer) -> np.ndarray:
         """Each image's highest score for each class, from all ranks."""
 
-        def peak(image: Image) -> np.ndarray:
+        def peak(image: RecordView) -> np.ndarray:
             windows = whole_window(image) if self.settings.method == "whole-image" else image
             return scorer(windows_of(windows, self.scaling)).numpy().max(axis=0)
 
@@ -126,12 +125,6 @@ class Fitting:
         recorded.flush()
         if recorded.replayed:
             log.info("Continued from a checkpoint: %d passes over the %s were done.", recorded.replayed, name)
-        log.log(
-            logging.INFO if solution.converged else logging.WARNING,
-            "L-BFGS over %s %s in %d iterations; objective %.5f.",
-            name,
-            "converged" if solution.converged else "did NOT converge",
-            solution.iterations,
-            solution.value,
-        )
+        figures = f"{solution.iterations} iterations; objective {solution.value:.5f}"
+        log_outcome(f"L-BFGS over {name}", solution.converged, figures)
         return solution.parameters

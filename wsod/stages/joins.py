@@ -66,16 +66,22 @@ class Labelled:
 
 
 def labelled_rows(records: Records, tags: Tags, classes: Sequence[str], share: Share = slice) -> Labelled:
-    """Copies of one picture pool their tags: filed under `cat` and under `dog`, it holds both."""
     labels = tags.labels_for(classes)
     tagged = np.flatnonzero(labels.any(axis=1))
     rows = rows_of_pictures(records, tags.source, tags.root, [tags.paths[index] for index in tagged], share)
-    pooled: dict[str, np.ndarray] = {}
-    digests = [records.catalogue.digests[row] for row in rows.values()]
-    for picture, own in zip(digests, labels[tagged[list(rows)]], strict=True):
-        pooled[picture] = np.maximum(pooled.get(picture, own), own)
-    labels = np.array([pooled[picture] for picture in digests], np.int8).reshape(-1, len(classes))
+    labels = pool_copies([records.catalogue.digests[row] for row in rows.values()], labels[tagged[list(rows)]])
     return Labelled(list(rows.values()), labels, [tags.root / tags.paths[tagged[index]] for index in rows])
+
+
+def pool_copies(digests: Sequence[str], labels: np.ndarray) -> np.ndarray:
+    """Copies of one picture pool their tags: filed under `cat` and under `dog`, it holds both.
+
+    labels: (n_images, n_classes). An untagged copy has no say.
+    """
+    copies, tagged = np.unique(digests, return_inverse=True)[1], labels.any(axis=1)
+    pooled = np.full_like(labels, -2)
+    np.maximum.at(pooled, copies[tagged], labels[tagged])
+    return np.where(pooled < -1, 0, pooled)[copies]
 
 
 def tags_digest(classes: Sequence[str], labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The max-margin methods of `train`."""
 
-import logging
 from collections.abc import Mapping
 
 from wsod.datasets.model import Objects
@@ -8,14 +7,14 @@ from wsod.learning.latent import fit_latent
 from wsod.learning.linear import LinearScorer
 from wsod.learning.soft_latent import NonFiniteScore
 from wsod.learning.supervised import fit_structured
-from wsod.progress import counter, log
+from wsod.progress import counter
 from wsod.stages.fitting import Fitting
 
 
 def latent(fitting: Fitting) -> LinearScorer:
     settings, proposals = fitting.settings, [image["boxes"] for image in fitting.images.values()]
     with counter("train over windows") as tick:
-        scorer, outcome = fit_latent(
+        return fit_latent(
             fitting.windows,
             len(fitting.scaling.mean),
             proposals,
@@ -24,15 +23,13 @@ def latent(fitting: Fitting) -> LinearScorer:
             max_iterations=settings.max_iterations,
             tick=tick,
         )
-    _report(outcome)
-    return scorer
 
 
 def structured(fitting: Fitting, truths: Mapping[int, Objects]) -> LinearScorer:
     settings, boxed = fitting.settings, list(truths)
     try:
         with counter("train over windows") as tick:
-            scorer, outcome = fit_structured(
+            return fit_structured(
                 lambda index: fitting.windows(boxed[index]),
                 len(fitting.scaling.mean),
                 [fitting.images[index]["boxes"] for index in boxed],
@@ -46,9 +43,3 @@ def structured(fitting: Fitting, truths: Mapping[int, Objects]) -> LinearScorer:
             )
     except NonFiniteScore as error:
         raise NonFiniteScore(boxed[error.image]) from error
-    _report(outcome)
-    return scorer
-
-
-def _report(outcome: str) -> None:
-    log.log(logging.WARNING if "NOT converge" in outcome else logging.INFO, "%s", outcome)

@@ -10,6 +10,7 @@ from wsod.datasets.model import Tags
 from wsod.datasets.names import match_names
 from wsod.errors import UnreadableImage, UserError, some_of
 from wsod.parallel import thread_map
+from wsod.stages.joins import pool_copies
 
 
 def picture_root(records: Records, images: Path | None) -> Path:
@@ -35,12 +36,10 @@ def check_pictures(records: Records, root: Path) -> None:
 
 
 def pooled_labels(records: Records, tags: Tags) -> np.ndarray:
-    """(n_images, n_classes) by row, with 0 where nothing is known. Copies of one picture pool their tags."""
+    """(n_images, n_classes) by row, with 0 where nothing is known."""
     rows = match_names(records.catalogue.images, tags.paths, tags.source)
     if not (listed := [row for row, index in enumerate(rows) if index is not None]):
         raise UserError(f"{tags.source} lists none of the pictures of {records.path}.\nPass the tags of these.")
-    labels = tags.labels_for(records.header.classes)[[index for index in rows if index is not None]]
-    copies = np.unique(records.catalogue.digests, return_inverse=True)[1]
-    tagged, pooled = labels.any(axis=1), np.full((len(records), labels.shape[1]), -2, np.int8)
-    np.maximum.at(pooled, copies[listed][tagged], labels[tagged])
-    return np.where(pooled < -1, 0, pooled)[copies]
+    labels = np.zeros((len(records), len(records.header.classes)), np.int8)
+    labels[listed] = tags.labels_for(records.header.classes)[[index for index in rows if index is not None]]
+    return pool_copies(records.catalogue.digests, labels)

@@ -8,10 +8,11 @@ import numpy as np
 
 from wsod.artifacts.checkpoints import Checkpoints
 from wsod.artifacts.models import StoredModel
+from wsod.artifacts.records import RecordView
 from wsod.parallel import thread_map
 from wsod.progress import counter, log
 from wsod.refinement.candidates import Candidates
-from wsod.refinement.class_maps import Calibration, ClassMapper, Image
+from wsod.refinement.class_maps import Calibration, ClassMapper
 from wsod.refinement.labelling import Labeller
 from wsod.refinement.probe import Probe, known_probe
 from wsod.refinement.targets import Targets
@@ -24,9 +25,9 @@ Arrays = dict[str, np.ndarray]
 
 def pseudo_labels(
     model: StoredModel,
-    images: Sequence[Image],
+    images: Sequence[RecordView],
     labels: np.ndarray,
-    masks: Mapping[int, Image] | None,
+    masks: Mapping[int, RecordView] | None,
     rows: Sequence[int],
     checkpoints: Checkpoints,
 ) -> list[Targets]:
@@ -71,6 +72,6 @@ def pseudo_labels(
     return found
 
 
-def _fit_probe(labeller: Labeller, images: Sequence[Image], labels: np.ndarray) -> Arrays:
+def _fit_probe(labeller: Labeller, images: Sequence[RecordView], labels: np.ndarray) -> Arrays:
     probe = labeller.fit_probe(images, labels)
     return {"weights": probe.weights, "bias": np.array(probe.bias)} if probe else {}
