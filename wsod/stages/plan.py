@@ -11,9 +11,9 @@ from wsod.settings import FeatureSettings, RunSettings, SlurmSettings
 from wsod.stages.steps import Step
 from wsod.weights import backbone_folder
 
-CORE_SECONDS = {"proposals": 0.05, "train": 0.05, "masks": 0.36, "refine": 0.09, "detect": 0.01, "report": 0.003}
+CORE_SECONDS = {"proposals": 0.05, "train": 0.05, "masks": 0.25, "refine": 0.09, "detect": 0.01, "report": 0.003}
 """For one picture with the default settings, on a CPU with bfloat16 instructions."""
-PASS_SECONDS, PASS_WEIGHTS = 0.13, 88e6
+PASS_SECONDS, PASS_WEIGHTS = 0.1, 88e6
 """One pass of the default backbone at the default size, and the bytes of its weights."""
 BYTES = {"proposals": 22e3, "masks": 20e3, "detect": 10e3, "report": 11e3}
 START_SECONDS = {"features": 5, "train": 5, "masks": 5, "refine": 25}
@@ -34,7 +34,7 @@ def announce_plan(steps: Sequence[Step], settings: RunSettings, slurm: SlurmSett
             seconds, sizes = seconds + own, [*sizes, size]
     table = align([["file", "pictures", "time", "disk"], *rows, ["total", "", _duration(seconds), _size(sum(sizes))]])
     log.info(
-        "%s\nTimes are rough, for a recent CPU; an older one takes up to three times as long, and a GPU far less. "
+        "%s\nTimes are rough, for a recent CPU; an older one takes up to five times as long, and a GPU far less. "
         "A file that exists is redone only where its inputs changed.\n",
         table,
     )
