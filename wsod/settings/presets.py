@@ -64,7 +64,7 @@ PRESETS = {
     "best": RunSettings(
         refine=RefineSettings(epochs=12, width=192),
         head_features=tuple(
-            FeatureSettings(LARGER_BACKBONE, size, flip=size == 448, attention=False) for size in (644, 448)
+            FeatureSettings(LARGER_BACKBONE, size, flip=size == 392, attention=False) for size in (644, 392)
         ),
     ),
 }
