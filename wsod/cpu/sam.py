@@ -10,11 +10,17 @@ from wsod.cpu.attention import attend
 from wsod.cpu.integers import IntegerLinear, IntegerMlp, add, by_head
 from wsod.cpu.packed import pack_linears
 
+INTEGER_DEPTH = 12
+"""The tiny encoder's, the only one known to lose nothing by 8 bits."""
+
 
 def speed_up(model: Any) -> None:
     """The model is in float32, and must then be turned to bfloat16."""
     encoder = model.vision_encoder
-    encoder.backbone.blocks = nn.ModuleList(map(IntegerHieraBlock, encoder.backbone.blocks))
+    if len(encoder.backbone.blocks) == INTEGER_DEPTH:
+        encoder.backbone.blocks = nn.ModuleList(map(IntegerHieraBlock, encoder.backbone.blocks))
+    else:
+        pack_linears(encoder)
     encoder.neck.position_encoding.forward = lambda *_: torch.empty(0, 0, 0)  # only video uses them
     pack_linears(model.mask_decoder.transformer)
 
