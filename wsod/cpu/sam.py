@@ -11,7 +11,7 @@ from wsod.cpu.integers import IntegerLinear, IntegerMlp, add, by_head
 from wsod.cpu.packed import pack_linears
 
 INTEGER_DEPTH = 12
-"""The tiny encoder's, the only one known to lose nothing by 8 bits."""
+"""The tiny encoder's, the only one whose pseudo-boxes were checked in 8 bits."""
 
 
 def speed_up(model: Any) -> None:

@@ -11,7 +11,7 @@ from wsod.cpu.integers import IntegerLinear, IntegerMlp, add, by_head
 from wsod.cpu.packed import pack_linears
 
 INTEGER_MODELS = ("vit_small_patch14_reg4_dinov2", "vit_base_patch14_reg4_dinov2")
-"""Those known to lose nothing by it. Other ViTs can have outliers that 8 bits do not hold."""
+"""Those whose features were compared with float32's. Other ViTs can have outliers that 8 bits do not hold."""
 
 
 def speed_up(model: Any) -> None:
