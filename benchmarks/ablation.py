@@ -12,8 +12,9 @@ from unittest.mock import patch
 import numpy as np
 
 from wsod.datasets import read_dataset
-from wsod.refinement import class_maps, joining
-from wsod.refinement.claims import Claim
+from wsod.pseudo_boxes import class_maps
+from wsod.pseudo_boxes import select_masks as joining
+from wsod.pseudo_boxes.class_cells import ClassCells
 from wsod.settings import FeatureSettings
 from wsod.stages.detect import detect
 from wsod.stages.evaluate import evaluate
@@ -21,12 +22,12 @@ from wsod.stages.features import make_features
 from wsod.stages.refine import refine
 from wsod.stages.train import train
 
-separations = Claim.separations
+separations = ClassCells.separations
 WITHOUT = {
     "nothing": nullcontext(),
     "masks": nullcontext(),
     "flip": nullcontext(),
-    "attention": patch.object(Claim, "separations", lambda claim, _: separations(claim, None)),
+    "attention": patch.object(ClassCells, "separations", lambda claim, _: separations(claim, None)),
     "joining": patch.object(joining, "MAX_COST", -np.inf),
     "calibration": patch.object(
         class_maps.ClassMapper,

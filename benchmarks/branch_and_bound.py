@@ -5,8 +5,8 @@ import heapq
 import numpy as np
 from numba import njit
 
-from wsod.features.exact import integral
-from wsod.features.ring import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
+from wsod.linear.exact_search import integral
+from wsod.linear.ring_pooling import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
 
 
 def best_box(values: np.ndarray) -> tuple[float, int]:

@@ -13,7 +13,7 @@ from wsod.datasets.model import Dataset
 
 @dataclass(frozen=True)
 class Case:
-    n_pictures: int
+    n_images: int
     n_classes: int
     side: int | None = None
     """The long side that pictures are scaled to."""
@@ -29,7 +29,7 @@ CASES = {
 
 def write_case(case: Case, source: Dataset, folder: Path) -> Path:
     """A COCO file beside its pictures. With more classes than the source has, its own are dealt out among them."""
-    entries, images, annotations = source.entries[: case.n_pictures], [], []
+    entries, images, annotations = source.entries[: case.n_images], [], []
     common = [name for name, _ in Counter(tag for entry in entries for tag in set(entry.tags)).most_common()]
     dealt: dict[tuple[int, str], int] = {}
     folder.mkdir(parents=True, exist_ok=True)

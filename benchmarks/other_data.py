@@ -15,8 +15,8 @@ from wsod.artifacts.records import read_records
 from wsod.boxes import as_boxes, pairwise_iou
 from wsod.datasets import read_dataset
 from wsod.datasets.model import Dataset, Entry
+from wsod.pipeline.run import run
 from wsod.settings import DEFAULT_PRESET, PRESETS
-from wsod.stages.run import run
 
 FOLDER = click.Path(path_type=Path)
 

@@ -14,11 +14,11 @@ from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from wsod.networks.devices import fast_dtype, normalised_pixels
+from wsod.networks.segmenter import Segmenter
+from wsod.networks.weights import segmenter_folder
 from wsod.proposals import opencv_engine
-from wsod.refinement.segmenter import Segmenter
 from wsod.settings import FeatureSettings, MaskSettings
-from wsod.tensors import fast_dtype, normalised_pixels
-from wsod.weights import segmenter_folder
 
 CPU = torch.device("cpu")
 POINTS = np.random.default_rng(0).random((12, 2))
@@ -55,7 +55,7 @@ def plain_backbone() -> Work:
 
 def outliner(dtype: torch.dtype) -> Work:
     """SAM 2 at POINTS. In float32 it is transformers' own model."""
-    with patch("wsod.refinement.segmenter.fast_dtype", lambda _: dtype):
+    with patch("wsod.networks.segmenter.fast_dtype", lambda _: dtype):
         segmenter = Segmenter(segmenter_folder(MaskSettings.segmenter), MaskSettings.size, CPU)
     segmenter.model.requires_grad_(False)
 

@@ -19,21 +19,21 @@ from PIL import Image
 from benchmarks import peers
 from wsod.artifacts.records import read_records
 from wsod.datasets import read_dataset
-from wsod.datasets.images import load_picture
+from wsod.datasets.images import load_image
 from wsod.datasets.model import Dataset
 from wsod.evaluation.metrics import best_overlaps
-from wsod.features.regions import Regions
-from wsod.features.scaling import Scaling
-from wsod.learning.linear import stored_field, windows_of
-from wsod.learning.on_device import DeviceSum
-from wsod.learning.soft_latent import SoftLatentObjective, margins_for
-from wsod.parallel import thread_map
+from wsod.linear.device_objective import DeviceSum
+from wsod.linear.regions import Regions
+from wsod.linear.scaling import Scaling
+from wsod.linear.scorer import stored_field, windows_of
+from wsod.linear.soft_latent import SoftLatentObjective, margins_for
+from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
+from wsod.networks.extractor import extractor
 from wsod.proposals import opencv_engine
+from wsod.runtime.threads import thread_map
 from wsod.settings import FeatureSettings, ProposalSettings
 from wsod.stages.detect import detect
-from wsod.stages.features import extractor
 from wsod.stages.proposals import proposal_record
-from wsod.tensors import fast_dtype, normalised_pixels, one_image_a_core
 
 PATH = click.Path(exists=True, path_type=Path)
 CPU = torch.device("cpu")
@@ -101,7 +101,7 @@ def features(data: Path, count: int) -> None:
     describe = extractor(FeatureSettings(), "cpu")
 
     def extract(path: Path) -> None:
-        describe(load_picture(path, FeatureSettings.size))
+        describe(load_image(path, FeatureSettings.size))
 
     against_a_loop("timm", peers.plain_backbone(), extract, first(data, count)[1])
 

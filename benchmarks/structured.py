@@ -17,13 +17,13 @@ from benchmarks.branch_and_bound import best_box
 from benchmarks.speed import PATH, first, timed
 from wsod.artifacts.models import read_model
 from wsod.artifacts.records import read_records
-from wsod.features.exact import best_boxes
-from wsod.features.scaling import Scaling
-from wsod.learning.linear import windows_of
-from wsod.learning.supervised import detection_problem
+from wsod.linear.exact_search import best_boxes
+from wsod.linear.scaling import Scaling
+from wsod.linear.scorer import windows_of
+from wsod.linear.structured_svm import detection_problem
+from wsod.matching.rows import rows_in
 from wsod.settings import DetectSettings
 from wsod.settings.structured import STRUCTURED_L2
-from wsod.stages.joins import rows_in
 from wsod.structured import Example, solve
 from wsod.structured.oracle import Oracle
 

@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from wsod.datasets.text import guard_formula
+from wsod.datasets.readers.text import guard_formula
 from wsod.report.tables import align, percent
 
 HEADINGS = {

@@ -52,7 +52,7 @@ def short_training(request):
     """Only the accuracy tests need the head's full training."""
     with pytest.MonkeyPatch.context() as patch:
         if request.config.option.markexpr != "accuracy":
-            patch.setattr("wsod.refinement.training.MIN_STEPS", 120)
+            patch.setattr("wsod.head.training.MIN_STEPS", 120)
         yield
 
 

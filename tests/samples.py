@@ -8,10 +8,10 @@ from PIL import Image
 
 from demo.pictures import annotation
 from wsod.artifacts.files import Header, digest
+from wsod.artifacts.per_image import WHOLE_JOB, catalogue_of
 from wsod.artifacts.records import write_records
 from wsod.boxes import as_boxes
 from wsod.datasets import read_dataset
-from wsod.stages.per_image import WHOLE_JOB, catalogue_of
 
 SIZE = 80, 40
 SCENES = {
@@ -119,3 +119,8 @@ def detections_file(path, data, found=FOUND, size=SIZE, threshold=0.5, labelled=
     settings = {"threshold": threshold, "labelled": labelled}
     write_records(path, Header("detections", settings, {}, digest(found, settings), classes), catalogue, record)
     return path
+
+
+def random_boxes(random, count, columns, rows):
+    sides = np.sort(random.random((count, 2, 2)), axis=1) * 0.9 + [[0], [0.1]]
+    return np.vstack([(sides * [columns, rows]).reshape(-1, 4), [0, 0, columns, rows]]).astype(np.float32)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wsod.boxes import area, as_boxes, mirror, pairwise_iou, rescale
-from wsod.learning.confidence import best_threshold, squash
-from wsod.nms import nms
+from wsod.detectors.thresholds import best_threshold, squash
+from wsod.kernels.nms import nms
 
 box = st.tuples(*[st.integers(0, 50)] * 2, *[st.integers(1, 50)] * 2).map(
     lambda b: (b[0], b[1], b[0] + b[2], b[1] + b[3])

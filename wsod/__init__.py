@@ -10,9 +10,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _HOMES = {
-    "Detection": "api",
-    "Model": "api",
-    "load_model": "api",
+    "Detection": "detectors.model",
+    "Model": "detectors.model",
+    "load_model": "detectors.model",
     "UserError": "errors",
     "read_dataset": "datasets",
     "make_proposals": "stages.proposals",
@@ -25,16 +25,17 @@ _HOMES = {
     "export": "stages.export",
     "make_report": "stages.report",
     "import_file": "stages.imports",
-    "run": "stages.run",
+    "run": "pipeline.run",
     "download": "stages.download",
 }
 
 if TYPE_CHECKING:
-    from wsod.api import Detection as Detection
-    from wsod.api import Model as Model
-    from wsod.api import load_model as load_model
     from wsod.datasets import read_dataset as read_dataset
+    from wsod.detectors.model import Detection as Detection
+    from wsod.detectors.model import Model as Model
+    from wsod.detectors.model import load_model as load_model
     from wsod.errors import UserError as UserError
+    from wsod.pipeline.run import run as run
     from wsod.stages.detect import detect as detect
     from wsod.stages.download import download as download
     from wsod.stages.evaluate import evaluate as evaluate
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
     from wsod.stages.proposals import make_proposals as make_proposals
     from wsod.stages.refine import refine as refine
     from wsod.stages.report import make_report as make_report
-    from wsod.stages.run import run as run
     from wsod.stages.train import train as train
 else:
     __all__ = list(_HOMES)

@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+HIT_IOU = 0.5
+"""A box with this IoU is taken to be on the object."""
+
 
 def as_boxes(rows: ArrayLike) -> np.ndarray:
     """Returns (n_boxes, 4); no rows give (0, 4)."""
@@ -44,3 +47,13 @@ def rescale(boxes: np.ndarray, old_size: ArrayLike, new_size: ArrayLike) -> np.n
 def mirror(boxes: np.ndarray, width: float) -> np.ndarray:
     """The same boxes in the left-right mirror image."""
     return as_boxes(boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0])
+
+
+def hull(boxes: np.ndarray) -> np.ndarray:
+    """The smallest box around all of these."""
+    return np.r_[boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]
+
+
+def boxes_of_stats(stats: np.ndarray) -> np.ndarray:
+    """Boxes from OpenCV's rows of left, top, width, height and area."""
+    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(np.float32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from wsod.artifacts.files import Header, create, digest, open_artifact, parts_folder
 from wsod.errors import UserError
-from wsod.progress import log
+from wsod.runtime.progress import log
 
 CHECKPOINT_SECONDS = 20
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wsod.artifacts.records import Records
-from wsod.detections import Detections
+from wsod.datasets.detections import Detections
 
 
 def stored_detections(records: Records) -> Detections:

@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 
 from wsod.errors import UserError
-from wsod.progress import log
+from wsod.runtime.progress import log
 
 FORMAT_VERSION = 1
 MAPPED_BYTES = 2**22

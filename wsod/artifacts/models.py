@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.files import Header, create, digest, open_artifact
+from wsod.settings.model import ModelSettings
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class StoredModel:
     def digest(self) -> str:
         """Of the weights too: other hardware or another release can fit other weights to the same inputs."""
         return digest(self.header.digest, *(array for group in self.groups.values() for array in group.values()))
+
+    @cached_property
+    def settings(self) -> ModelSettings:
+        return ModelSettings.of(self.header.settings)
 
     @property
     def refined(self) -> bool:

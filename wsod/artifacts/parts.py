@@ -9,7 +9,7 @@ from pathlib import Path
 from wsod.artifacts.files import Header, digest, parts_folder
 from wsod.artifacts.records import Catalogue, Record, Records, read_records, write_records
 from wsod.errors import UserError
-from wsod.progress import log
+from wsod.runtime.progress import log
 
 PART_SECONDS = 30
 PART_BYTES = 2**28

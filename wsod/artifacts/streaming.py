@@ -13,8 +13,8 @@ import numpy as np
 from wsod.artifacts.files import read_header
 from wsod.artifacts.records import RAGGED, Records, RecordView
 from wsod.errors import UserError
-from wsod.parallel import core_count, memory_limit
-from wsod.progress import log
+from wsod.runtime.progress import log
+from wsod.runtime.threads import core_count, memory_limit
 
 DEFAULT_SHARE = 0.8
 """Of `memory_limit()`, when no cap is given."""

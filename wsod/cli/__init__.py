@@ -27,7 +27,7 @@ from wsod.cli import (
 )
 from wsod.cli.config import config_option
 from wsod.errors import UserError
-from wsod.progress import log_to_stderr
+from wsod.runtime.progress import log_to_stderr
 
 
 class Commands(click.Group):

@@ -27,7 +27,7 @@ def _set_defaults(ctx: click.Context, param: click.Parameter, path: Path | None)
     """Keys at the top are for this command. A table is for the command of its name, and is checked in any case."""
     if path is None or ctx.resilient_parsing:
         return
-    from wsod.datasets.text import read_toml
+    from wsod.datasets.readers.text import read_toml
 
     content = read_toml(path)
     commands: Mapping[str, click.Command] = getattr(ctx.find_root().command, "commands", {})

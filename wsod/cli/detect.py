@@ -7,7 +7,7 @@ import click
 
 from wsod.cli import options
 from wsod.errors import UserError
-from wsod.settings.pictures import DetectSettings, Search
+from wsod.settings.detect import DetectSettings, Search
 
 
 @click.command("detect")
@@ -61,15 +61,15 @@ def command(
     """
     from wsod.artifacts.detections import confident_detections
     from wsod.artifacts.files import is_hdf5, parts_folder, read_header
+    from wsod.artifacts.per_image import Job
     from wsod.artifacts.records import read_records
-    from wsod.datasets import Dataset, from_pictures, read_dataset
+    from wsod.datasets import Dataset, from_images, read_dataset
     from wsod.datasets.results import write_csv
+    from wsod.matching.images import check_images, image_root
     from wsod.report.drawing import claim_folder
     from wsod.report.fonts import labels_for
     from wsod.stages.detect import detect
     from wsod.stages.draw import draw, heat_maps_of, model_with_class_maps
-    from wsod.stages.per_image import Job
-    from wsod.stages.pictures import check_pictures, picture_root
 
     if shard and (drawn or not output):
         raise UserError(
@@ -81,7 +81,7 @@ def command(
     names = labels_for(read_header(model, "model").classes, font) if drawn else None
     source: Path | Dataset
     if len(sources) > 1:
-        source = from_pictures(sources)
+        source = from_images(sources)
     elif is_hdf5(sources[0]) or parts_folder(sources[0]).is_dir():
         source = sources[0]
     else:
@@ -103,7 +103,7 @@ def command(
     if drawn:
         features = source if isinstance(source, Path) else None
         maps = heat_maps_of(mapped, features, device, backbone) if mapped else None
-        root = picture_root(records, images if features else None)
+        root = image_root(records, images if features else None)
         if features:
-            check_pictures(records, root)
+            check_images(records, root)
         draw(confident, root, drawn, names, maps)

@@ -24,11 +24,11 @@ def command(detections: Path, truth: Path, json_path: Path | None, coco: bool | 
     \b
     wsod eval detections.h5 --truth VOC2007/ImageSets/Main/test.txt
     """
+    from wsod.artifacts.outputs import claim_file, text_file
     from wsod.datasets import read_dataset
     from wsod.evaluation.coco import INSTALL, has_pycocotools
     from wsod.report.tables import coco_table, kinds_table, score_table
     from wsod.stages.evaluate import evaluate
-    from wsod.stages.outputs import claim_file, text_file
 
     if json_path and json_path != Path("-"):
         claim_file(json_path, r'\{\s*"map": ', "a file of figures")

@@ -4,12 +4,12 @@ from typing import Any, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings.export import ExportSettings, Format
+from wsod.settings.export import ExportFormat, ExportSettings
 
 
 @click.command("export")
 @click.argument("detections", type=options.PATH)
-@click.option("--format", "form", type=click.Choice(get_args(Format)), required=True, help="What to write.")
+@click.option("--format", "form", type=click.Choice(get_args(ExportFormat)), required=True, help="What to write.")
 @options.output("it: a folder for yolo, voc and voc-results, else a file")
 @click.option("--min-score", type=float, help="Keep boxes from this score, not the model's threshold; 0 keeps all.")
 @click.option(
@@ -21,7 +21,7 @@ from wsod.settings.export import ExportSettings, Format
 @options.images
 def command(
     detections: Path,
-    form: Format,
+    form: ExportFormat,
     output: Path,
     labels: Path | None,
     ids: Path | None,

@@ -6,7 +6,7 @@ import click
 from wsod.cli import options
 from wsod.cli.given import given
 from wsod.settings import FeatureSettings
-from wsod.settings.pictures import Pooling
+from wsod.settings.features import Pooling
 
 
 @click.command("features")
@@ -52,9 +52,9 @@ def command(
     \b
     wsod features photos/ --proposals proposals.h5 -o features.h5
     """
+    from wsod.artifacts.per_image import Job
     from wsod.datasets import read_dataset
     from wsod.stages.features import make_features
-    from wsod.stages.per_image import Job
 
     chosen = FeatureSettings(**settings)
     chosen.check_used(given(settings))

@@ -4,14 +4,14 @@ from typing import Any, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings.imports import Corners, Format, ImportSettings
+from wsod.settings.imports import Corners, ImportFormat, ImportSettings
 
 
 @click.command("import")
 @click.argument("file", type=options.PATH)
 @click.option(
     "--format",
-    type=click.Choice(get_args(Format)),
+    type=click.Choice(get_args(ImportFormat)),
     required=True,
     help="Who wrote FILE. npz and feat-train hold region features; the others hold proposals.",
 )
@@ -29,9 +29,9 @@ def command(file: Path, data: Path, output: Path, images: Path | None, skip_unre
     \b
     wsod import voc_2007_test.mat --format fast-rcnn --data ImageSets/Main/test.txt -o proposals.h5
     """
+    from wsod.artifacts.per_image import Job
     from wsod.datasets import read_dataset
     from wsod.stages.imports import import_file
-    from wsod.stages.per_image import Job
 
     job = Job(skip_unreadable=skip_unreadable)
     import_file(file, read_dataset(data, images), output, ImportSettings(**settings), job)

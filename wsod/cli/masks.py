@@ -32,9 +32,9 @@ def command(
     \b
     wsod masks linear.h5 features.h5 --labels photos/ -o masks.h5
     """
+    from wsod.artifacts.per_image import Job
     from wsod.datasets import read_dataset
     from wsod.stages.masks import make_masks
-    from wsod.stages.per_image import Job
 
     make_masks(
         model, features, read_dataset(labels, images).tags(), output, MaskSettings(segmenter, size), device, Job(shard)

@@ -4,7 +4,7 @@ from typing import Any, get_args
 import click
 
 from wsod.cli import options
-from wsod.settings.pictures import Engine, Mode, ProposalSettings
+from wsod.settings.proposals import Engine, Mode, ProposalSettings
 
 
 @click.command("proposals")
@@ -26,8 +26,8 @@ def command(
     \b
     wsod proposals photos/ -o proposals.h5
     """
+    from wsod.artifacts.per_image import Job
     from wsod.datasets import read_dataset
-    from wsod.stages.per_image import Job
     from wsod.stages.proposals import make_proposals
 
     make_proposals(read_dataset(data, images), output, ProposalSettings(**settings), Job(shard, skip_unreadable))

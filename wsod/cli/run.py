@@ -8,7 +8,7 @@ from wsod.cli import options
 from wsod.cli.given import given
 from wsod.errors import UserError
 from wsod.settings import PRESETS, SlurmSettings
-from wsod.settings.pictures import Engine, Mode
+from wsod.settings.proposals import Engine, Mode
 
 
 @click.command("run")
@@ -68,8 +68,8 @@ def command(
     wsod run photos/ -o out/
     """
     from wsod.datasets import read_dataset
+    from wsod.pipeline.run import run
     from wsod.report.tables import score_table
-    from wsod.stages.run import run
 
     wants = {field.name: changes.pop(field.name) for field in fields(SlurmSettings) if field.name in changes}
     if not slurm and (unused := given(wants)):

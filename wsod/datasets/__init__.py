@@ -4,15 +4,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from wsod.datasets.coco import read_coco
-from wsod.datasets.folders import is_picture, read_folder
 from wsod.datasets.model import Dataset, Entry
 from wsod.datasets.names import stem
-from wsod.datasets.table import read_table
-from wsod.datasets.voc import read_voc, voc_root
-from wsod.datasets.yolo import read_yolo, yaml_and_split
+from wsod.datasets.readers.coco import read_coco
+from wsod.datasets.readers.folders import is_image, read_folder
+from wsod.datasets.readers.table import read_table
+from wsod.datasets.readers.voc import read_voc, voc_root
+from wsod.datasets.readers.yolo import read_yolo, yaml_and_split
 from wsod.errors import UserError
-from wsod.progress import log
+from wsod.runtime.progress import log
 
 FORMS = (
     "a folder of pictures, a table (.csv, .tsv), a COCO .json, a YOLO data.yaml "
@@ -46,8 +46,8 @@ def read_quietly(path: Path, images: Path | None) -> Dataset:
         dataset = read_folder(path)
     elif yolo:
         dataset = read_yolo(path, *yolo, images)
-    elif is_picture(path):
-        dataset = from_pictures([path])
+    elif is_image(path):
+        dataset = from_images([path])
     elif suffix == ".json":
         dataset = read_coco(path, images)
     elif suffix == ".txt" and (base := voc_root(path)):
@@ -61,7 +61,7 @@ def read_quietly(path: Path, images: Path | None) -> Dataset:
     return dataset
 
 
-def from_pictures(files: Sequence[Path]) -> Dataset:
+def from_images(files: Sequence[Path]) -> Dataset:
     """Single pictures, with paths relative to the folder that holds them all."""
     for file in files:
         if not file.is_file():

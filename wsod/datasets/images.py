@@ -34,25 +34,25 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlu
 
 
 @dataclass(frozen=True)
-class Picture:
+class LoadedImage:
     image: Image.Image
     """RGB and upright, and perhaps smaller than the original."""
     size: tuple[int, int]
     """Width and height of the upright original: the frame that boxes live in."""
 
 
-def load_picture(path: Path, long_side: int) -> Picture:
+def load_image(path: Path, long_side: int) -> LoadedImage:
     """Decode a picture. A large JPEG comes out reduced, but to no less than `long_side`."""
     try:
         with Image.open(path, formats=FORMATS) as image:
             stored = image.size
             image.draft(None, tuple(math.ceil(side * long_side / max(stored)) for side in stored))  # type: ignore[arg-type]
-            return as_picture(image, stored)
+            return as_loaded(image, stored)
     except FAULTS as error:
         raise _unreadable(path, error) from error
 
 
-def as_picture(image: Image.Image, stored: tuple[int, int] | None = None) -> Picture:
+def as_loaded(image: Image.Image, stored: tuple[int, int] | None = None) -> LoadedImage:
     """`stored` is the size in the file, if `image` is a reduced draft."""
     drafted = image.size
     image.load()
@@ -60,11 +60,11 @@ def as_picture(image: Image.Image, stored: tuple[int, int] | None = None) -> Pic
     width, height = stored if stored and image.size == drafted else image.size
     turn, rgb = _orientation(image), _to_rgb(image)
     if turn in UPRIGHT:
-        return Picture(rgb.transpose(UPRIGHT[turn]), (height, width) if turn >= 5 else (width, height))
-    return Picture(rgb, (width, height))
+        return LoadedImage(rgb.transpose(UPRIGHT[turn]), (height, width) if turn >= 5 else (width, height))
+    return LoadedImage(rgb, (width, height))
 
 
-def picture_of_array(array: np.ndarray) -> Picture:
+def image_of_array(array: np.ndarray) -> LoadedImage:
     """Values other than uint8 are scaled as deep pictures are, so floats may run to 1 or to 255."""
     values = np.asarray(array)
     if values.shape[2:] not in ((), (1,), (3,), (4,)) or values.ndim < 2 or not values.size:
@@ -72,10 +72,10 @@ def picture_of_array(array: np.ndarray) -> Picture:
     if values.dtype.kind not in "buif" or not 0 <= values.min() <= values.max() < np.inf:
         raise UserError("The array has negative or non-finite values.\nPass pixels that are not normalised.")
     values = values[..., 0] if values.shape[2:] == (1,) else values
-    return as_picture(Image.fromarray(values) if values.dtype == np.uint8 else _to_eight_bits(values))
+    return as_loaded(Image.fromarray(values) if values.dtype == np.uint8 else _to_eight_bits(values))
 
 
-def picture_size(path: Path) -> tuple[int, int] | None:
+def image_size(path: Path) -> tuple[int, int] | None:
     """The upright width and height, from the file's header where that is enough. None if it cannot be read."""
     try:
         with Image.open(path, formats=FORMATS) as image:
@@ -88,7 +88,7 @@ def picture_size(path: Path) -> tuple[int, int] | None:
 
 
 def is_plain(path: Path, form: str) -> bool:
-    """Whether the file has this format, and any decoder shows it as `load_picture` does."""
+    """Whether the file has this format, and any decoder shows it as `load_image` does."""
     with Image.open(path, formats=FORMATS) as image:
         plain = image.mode in ("RGB", "L") and not image.has_transparency_data
         return plain and image.format == form and _orientation(image) not in UPRIGHT

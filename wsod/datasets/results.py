@@ -10,10 +10,18 @@ from urllib.parse import unquote
 import numpy as np
 
 from wsod.boxes import as_boxes
-from wsod.datasets.coco import corners, id_from_text, id_key, objects_in, referred, text_field
+from wsod.datasets.detections import Detections
 from wsod.datasets.model import Dataset, class_key
-from wsod.datasets.text import column_key, guard_formula, number, read_json, read_rows, read_text, unguard_formula
-from wsod.detections import Detections
+from wsod.datasets.readers.coco import box_of_bbox, id_from_text, id_key, objects_in, referred, text_field
+from wsod.datasets.readers.text import (
+    column_key,
+    guard_formula,
+    number,
+    read_json,
+    read_rows,
+    read_text,
+    unguard_formula,
+)
 from wsod.errors import UserError, some_of
 
 CSV_HEADER = ["image", "class", "score", "x0", "y0", "x1", "y1"]
@@ -89,7 +97,7 @@ def _coco_rows(path: Path, truth: Dataset) -> Iterator[Row]:
             image, name = referred(result, "image_id", images, where), referred(result, "category_id", classes, where)
         if "score" not in result:
             raise UserError(f'{where} has no "score".\nPass detections, and give the true boxes to --truth.')
-        yield image, name, [number(result["score"], where), *corners(result.get("bbox"), where)]
+        yield image, name, [number(result["score"], where), *box_of_bbox(result.get("bbox"), where)]
 
 
 def _voc_rows(path: Path, classes: Sequence[str]) -> Iterator[Row]:

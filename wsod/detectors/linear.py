@@ -8,15 +8,15 @@ from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Record
 from wsod.boxes import rescale
 from wsod.detectors.selection import Scored, detection_record
-from wsod.features.exact import best_boxes
-from wsod.features.regions import StoredRegions
-from wsod.features.scaling import Scaling
-from wsod.learning.confidence import squash
-from wsod.learning.linear import LinearScorer, windows_of
-from wsod.learning.soft_latent import soft_max
-from wsod.learning.whole_image import whole_window
+from wsod.detectors.thresholds import squash
+from wsod.linear.exact_search import best_boxes
+from wsod.linear.regions import StoredRegions
+from wsod.linear.scaling import Scaling
+from wsod.linear.scorer import LinearScorer, windows_of
+from wsod.linear.soft_latent import soft_max
+from wsod.linear.whole_image import whole_window
+from wsod.networks.devices import as_tensor
 from wsod.settings import DetectSettings
-from wsod.tensors import as_tensor
 
 
 class LinearDetector:
@@ -26,13 +26,13 @@ class LinearDetector:
 
     def __init__(self, model: StoredModel) -> None:
         self.scaling, self.scorer = (Scaling(**model.groups["scaling"]), LinearScorer(**model.groups["windows"]))
-        self.training = model.header.settings["train"]
+        self.training = model.settings.train
 
     def score(self, image: Record) -> Scored:
-        if self.training["method"] == "whole-image":
+        if self.training.method == "whole-image":
             image = whole_window(image)
         scores = self.scorer(windows_of(image, self.scaling))
-        pooled = soft_max(scores, self.training["beta"])[0] if "beta" in self.training else scores.amax(0)
+        pooled = soft_max(scores, self.training.beta)[0] if self.training.method == "soft-latent" else scores.amax(0)
         return Scored(image["boxes"], squash(scores.numpy()), squash(pooled.numpy()))
 
 

@@ -6,8 +6,8 @@ from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Record
 from wsod.boxes import rescale
 from wsod.detectors.selection import Scored
-from wsod.refinement.head import Head
-from wsod.tensors import as_tensor, fast_dtype
+from wsod.head.network import Head
+from wsod.networks.devices import as_tensor, fast_dtype
 
 
 class HeadDetector:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from wsod.artifacts.records import Record
-from wsod.nms import nms
+from wsod.kernels.nms import nms
 from wsod.settings import DetectSettings
 
 

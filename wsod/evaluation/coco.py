@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from wsod.datasets.detections import Detections
 from wsod.datasets.model import Entry, class_key
-from wsod.detections import Detections
 
 FIGURES = "ap ap50 ap75 ap_small ap_medium ap_large ar1 ar10 ar100 ar_small ar_medium ar_large".split()  # noqa: SIM905
 INSTALL = "Install it with `pip install pycocotools`."

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsod.boxes import area, intersection, iou
+from wsod.boxes import HIT_IOU, area, intersection, iou
 from wsod.datasets.model import Objects
-
-HIT_IOU = 0.5
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wsod.boxes import pairwise_iou
+from wsod.boxes import HIT_IOU, pairwise_iou
+from wsod.datasets.detections import Detections
 from wsod.datasets.model import NO_OBJECTS, Objects
-from wsod.detections import Detections
-from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, in_crowd, judge
+from wsod.evaluation.matching import Truth, best_matches, in_crowd, judge
 from wsod.evaluation.misses import KINDS, kinds_of, shares
 from wsod.evaluation.precision import average_precision, best_first, classification_ap, precision_curve
 

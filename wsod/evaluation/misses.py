@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wsod.boxes import area, intersection
-from wsod.evaluation.matching import HIT_IOU, Truth, best_matches, pairs_in_same_image
+from wsod.boxes import HIT_IOU, area, intersection
+from wsod.evaluation.matching import Truth, best_matches, pairs_in_same_image
 
 KINDS = ("hit", "part", "merged", "too_large", "wrong_class", "background")
 LOOSE_IOU = 0.1

@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from wsod.compiled.jit import njit
+from wsod.kernels.jit import njit
 
 
 @njit()

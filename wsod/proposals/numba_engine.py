@@ -8,7 +8,7 @@ import numpy as np
 
 from wsod.proposals.grouping import group, histograms, outline
 from wsod.proposals.segmentation import segment, sorted_edges
-from wsod.settings.pictures import Mode
+from wsod.settings.proposals import Mode
 
 BLUR_SIGMA = 0.8
 COLOUR_BINS = 25

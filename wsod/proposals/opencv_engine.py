@@ -5,7 +5,7 @@ import numpy as np
 
 from wsod.boxes import area, as_boxes
 from wsod.errors import UserError
-from wsod.settings.pictures import Mode
+from wsod.settings.proposals import Mode
 
 LONG_SIDE = 500
 

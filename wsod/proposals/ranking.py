@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wsod.compiled.jit import njit
-from wsod.compiled.overlap import corners, shared_and_union
+from wsod.kernels.jit import njit
+from wsod.kernels.overlap import box_at, shared_and_union
 
 MIN_SIDE = 6
 FULL_SIDE = 40
@@ -35,7 +35,7 @@ def _novelty(boxes: np.ndarray) -> np.ndarray:
     novelty = np.empty(len(boxes), np.float32)
     n_kept = 0
     for index in range(len(boxes)):
-        box = corners(boxes, index)
+        box = box_at(boxes, index)
         highest = np.int32(0)  # in thousandths: a maximum over integers compiles to vector code
         for other in range(n_kept):
             shared, union = shared_and_union(box, (kept[0, other], kept[1, other], kept[2, other], kept[3, other]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wsod.compiled.jit import njit
+from wsod.kernels.jit import njit
 
 STEPS_PER_LEVEL = 16
 """Edge weights are rounded to this fraction of a grey level, so that they sort by counting."""

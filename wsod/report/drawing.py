@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from wsod.boxes import rescale
-from wsod.datasets.folders import DRAWN_MARKER
-from wsod.datasets.images import load_picture
+from wsod.datasets.detections import Detections
+from wsod.datasets.images import load_image
 from wsod.datasets.names import as_file_name
-from wsod.detections import Detections
+from wsod.datasets.readers.folders import DRAWN_MARKER
 from wsod.errors import UserError
 from wsod.report.fonts import Label
 
@@ -54,7 +54,7 @@ class Canvas:
 
     @classmethod
     def of(cls, path: Path) -> "Canvas":
-        picture = load_picture(path, SIDES[1])
+        picture = load_image(path, SIDES[1])
         long_side = min(max(max(picture.size), SIDES[0]), SIDES[1])
         width, height = (max(1, round(side * long_side / max(picture.size))) for side in picture.size)
         return cls(picture.image.resize((width, height), Image.Resampling.BICUBIC), picture.size)

@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import ImageFont
 
 from wsod.errors import UserError
-from wsod.progress import log
+from wsod.runtime.progress import log
 
 SYSTEM_FONTS = (
     "DejaVuSans.ttf",

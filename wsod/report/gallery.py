@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsod.datasets.images import load_picture
+from wsod.datasets.detections import Detections
+from wsod.datasets.images import load_image
 from wsod.datasets.model import Objects
-from wsod.detections import Detections
 
-MAX_PICTURES = 6000
+MAX_IMAGES = 6000
 MAX_BOXES = 60
 SPARE_BOXES = 12
 """Of each picture, below the threshold, for the slider to bring out."""
@@ -24,23 +24,23 @@ PIXEL_BUDGET = 5000 * 256**2
 def chosen_rows(detections: Detections, threshold: float) -> np.ndarray:
     """All pictures, or of too many the least certain for one half and an even spread for the other."""
     n_images = len(detections.images)
-    if n_images <= MAX_PICTURES:
+    if n_images <= MAX_IMAGES:
         return np.arange(n_images)
     best = np.zeros((n_images, len(detections.classes)))
     np.maximum.at(best, (detections.box_images, detections.box_classes), detections.scores)
-    doubtful, rest = np.split(np.argsort(np.abs(best - threshold).min(axis=1), kind="stable"), [MAX_PICTURES // 2])
-    spread = np.sort(rest)[np.linspace(0, len(rest) - 1, MAX_PICTURES - len(doubtful)).astype(int)]
+    doubtful, rest = np.split(np.argsort(np.abs(best - threshold).min(axis=1), kind="stable"), [MAX_IMAGES // 2])
+    spread = np.sort(rest)[np.linspace(0, len(rest) - 1, MAX_IMAGES - len(doubtful)).astype(int)]
     return np.sort(np.r_[doubtful, spread])
 
 
-def thumbnail_side(n_pictures: int) -> int:
-    return min(max(round((PIXEL_BUDGET / n_pictures) ** 0.5), 240), 640)
+def thumbnail_side(n_images: int) -> int:
+    return min(max(round((PIXEL_BUDGET / n_images) ** 0.5), 240), 640)
 
 
 def thumbnail(path: Path, side: int) -> str:
     """Base64 WebP, with none of the original's metadata."""
     # A JPEG decodes several times faster at half size, which is worth a thumbnail that is a little small.
-    image, data = load_picture(path, side * 9 // 10).image, io.BytesIO()
+    image, data = load_image(path, side * 9 // 10).image, io.BytesIO()
     image.thumbnail((side, side), Image.Resampling.BILINEAR)
     image.save(data, "WEBP", quality=55, method=1)
     return base64.b64encode(data.getvalue()).decode()

@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from wsod.detections import Detections
+from wsod.datasets.detections import Detections
 from wsod.evaluation.metrics import Scores
 from wsod.evaluation.misses import KINDS
 from wsod.report.drawing import colour_of

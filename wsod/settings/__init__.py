@@ -1,9 +1,12 @@
 """Every setting and its default, for the command line and Python alike."""
 
 from wsod.settings.cluster import SlurmSettings
-from wsod.settings.pictures import DetectSettings, FeatureSettings, ProposalSettings
+from wsod.settings.detect import DetectSettings
+from wsod.settings.features import FeatureSettings
+from wsod.settings.masks import MaskSettings
 from wsod.settings.presets import DEFAULT_PRESET, PRESETS, RunSettings
-from wsod.settings.refined import MaskSettings, RefineSettings
+from wsod.settings.proposals import ProposalSettings
+from wsod.settings.refine import RefineSettings
 from wsod.settings.training import TrainSettings
 
 __all__ = [

@@ -5,7 +5,7 @@ from typing import Literal
 
 from wsod.settings.checks import require
 
-Format = Literal["csv", "coco", "coco-results", "voc", "voc-results", "yolo", "label-studio"]
+ExportFormat = Literal["csv", "coco", "coco-results", "voc", "voc-results", "yolo", "label-studio"]
 
 
 @dataclass(frozen=True)

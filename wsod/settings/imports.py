@@ -5,10 +5,10 @@ from typing import Literal
 
 from wsod.settings.checks import require, require_choice
 
-Format = Literal["fast-rcnn", "wsddn", "detectron", "detectron2", "npz", "feat-train"]
+ImportFormat = Literal["fast-rcnn", "wsddn", "detectron", "detectron2", "npz", "feat-train"]
 Corners = Literal["matlab-yx", "matlab-xy", "pixels", "continuous"]
 
-USUAL_CORNERS: dict[Format, Corners] = {
+USUAL_CORNERS: dict[ImportFormat, Corners] = {
     "fast-rcnn": "matlab-yx",
     "wsddn": "matlab-yx",
     "detectron": "pixels",
@@ -20,13 +20,13 @@ USUAL_CORNERS: dict[Format, Corners] = {
 
 @dataclass(frozen=True)
 class ImportSettings:
-    format: Format
+    format: ImportFormat
     corners: Corners | None = None
     """How the file writes a box, if not as the format usually does."""
     max_boxes: int | None = None
 
     def __post_init__(self) -> None:
-        require_choice("format", self.format, Format)
+        require_choice("format", self.format, ImportFormat)
         require_choice("corners", self.convention, Corners)
         require(self.max_boxes is None or self.max_boxes >= 1, "max-boxes", self.max_boxes, "at least 1")
 

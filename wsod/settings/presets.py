@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from wsod.settings.pictures import Engine, FeatureSettings, Mode, ProposalSettings
-from wsod.settings.refined import MaskSettings, RefineSettings
+from wsod.settings.features import FeatureSettings
+from wsod.settings.masks import MaskSettings
+from wsod.settings.proposals import Engine, Mode, ProposalSettings
+from wsod.settings.refine import RefineSettings
 from wsod.settings.training import TrainSettings
 
 Settings = TypeVar("Settings", bound=Any)

@@ -1,1 +1,1 @@
-"""One typed function for each stage: paths and settings in, artifact out."""
+"""One file for each command's work: paths and settings in, an artifact out."""

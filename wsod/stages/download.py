@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from wsod.networks.weights import backbone_folder, segmenter_folder
 from wsod.settings import DEFAULT_PRESET, PRESETS, RunSettings
-from wsod.weights import backbone_folder, segmenter_folder
 
 
 def download(settings: RunSettings = PRESETS[DEFAULT_PRESET]) -> dict[str, Path]:

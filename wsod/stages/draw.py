@@ -8,13 +8,13 @@ import numpy as np
 
 from wsod.artifacts.models import StoredModel, read_model
 from wsod.artifacts.records import Record, read_records
-from wsod.datasets.images import load_picture
-from wsod.detections import Detections
+from wsod.datasets.detections import Detections
+from wsod.datasets.images import load_image
 from wsod.errors import UserError
-from wsod.parallel import thread_map
-from wsod.progress import log, track
 from wsod.report.drawing import Canvas, claim_folder, drawn_path, heat_path
 from wsod.report.fonts import Label, labels_for
+from wsod.runtime.progress import log, track
+from wsod.runtime.threads import thread_map
 from wsod.settings import DEFAULT_DEVICE, FeatureSettings
 
 HeatMaps = Callable[[Path, str], np.ndarray]
@@ -69,9 +69,9 @@ def heat_maps_of(
 ) -> HeatMaps:
     """From stored features, or else from one more pass of the backbone."""
     from wsod.detectors.refined import HeadDetector
-    from wsod.refinement.class_maps import ClassMapper, unit_range
-    from wsod.stages.features import extractor
-    from wsod.tensors import pick_device
+    from wsod.networks.devices import pick_device
+    from wsod.networks.extractor import extractor
+    from wsod.pseudo_boxes.class_maps import ClassMapper, unit_range
 
     # A head with features of its own comes without class maps, and shows its own scores.
     source = ClassMapper.of(model.groups) if "cells" in model.groups else HeadDetector.load(model, pick_device(device))
@@ -84,6 +84,6 @@ def heat_maps_of(
         records = read_records(features, "features")
         rows = {image: row for row, image in enumerate(records.catalogue.images)}
         return lambda root, image: maps_of(records[rows[image]])
-    settings = FeatureSettings(**model.header.settings["features"])
+    settings = model.settings.features or FeatureSettings()
     extract = extractor(replace(settings, backbone=backbone or settings.backbone).for_detection(), device)
-    return lambda root, image: maps_of(extract(load_picture(root / image, settings.size)))
+    return lambda root, image: maps_of(extract(load_image(root / image, settings.size)))

@@ -9,15 +9,15 @@ import numpy as np
 from wsod.artifacts.detections import stored_detections
 from wsod.artifacts.files import is_hdf5
 from wsod.artifacts.records import Records, read_records
+from wsod.datasets.detections import Detections
 from wsod.datasets.model import Dataset, class_key
 from wsod.datasets.names import match_names
 from wsod.datasets.results import read_results
-from wsod.detections import Detections
 from wsod.errors import UserError, some_of
 from wsod.evaluation.coco import INSTALL, coco_scores, has_pycocotools
 from wsod.evaluation.metrics import Scores, best_overlaps, mean_scores, score_classes
-from wsod.stages.joins import rows_in
-from wsod.stages.truth import fitted_objects, sizes_in, sizes_on_disk
+from wsod.matching.rows import rows_in
+from wsod.matching.truth import fitted_objects, sizes_in, sizes_on_disk
 
 
 @dataclass(frozen=True)

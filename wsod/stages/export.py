@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.detections import confident_detections
+from wsod.artifacts.outputs import claim_file, new_folder, text_file
 from wsod.artifacts.records import Records, read_records
 from wsod.datasets.model import Dataset, Tags, class_key
 from wsod.datasets.names import match_names
@@ -17,11 +18,10 @@ from wsod.datasets.writers.label_studio import labelling_config, tasks
 from wsod.datasets.writers.voc import write_voc, write_voc_results
 from wsod.datasets.writers.yolo import write_yolo
 from wsod.errors import UserError, some_of
-from wsod.progress import log
+from wsod.matching.images import check_images, image_root, pooled_labels
+from wsod.runtime.progress import log
 from wsod.settings.checks import require_choice
-from wsod.settings.export import ExportSettings, Format
-from wsod.stages.outputs import claim_file, new_folder, text_file
-from wsod.stages.pictures import check_pictures, picture_root, pooled_labels
+from wsod.settings.export import ExportFormat, ExportSettings
 
 FILE_STARTS = {
     "csv": ",".join(CSV_HEADER) + "\n",
@@ -35,7 +35,7 @@ FILE_STARTS = {
 def export(
     detections: Path,
     output: Path,
-    form: Format,
+    form: ExportFormat,
     settings: ExportSettings = ExportSettings(),  # noqa: B008
     tags: Tags | None = None,
     ids: Dataset | None = None,
@@ -45,13 +45,13 @@ def export(
 
     `ids` is a COCO data set whose ids the COCO formats take. `images` says where the pictures are now.
     """
-    require_choice("format", form, Format)
+    require_choice("format", form, ExportFormat)
     if settings.val and form not in ("yolo", "voc"):
         raise UserError(f"The format {form} has no splits.\nLeave out --val, or export yolo or voc.")
     records = read_records(detections, "detections")
     kept = confident_detections(records, settings.min_score, pooled_labels(records, tags) if tags else None)
     sizes = [(width, height) for width, height in records.arrays["sizes"].tolist()]
-    content = Content(kept, picture_root(records, images), sizes, records.catalogue.digests)
+    content = Content(kept, image_root(records, images), sizes, records.catalogue.digests)
     if form in FILE_STARTS:
         claim_file(output, FILE_STARTS[form], f"a {form} export")
         _write_file(content, output, form, settings, _coco_ids(records, ids))
@@ -59,7 +59,7 @@ def export(
         with new_folder(output) as folder:
             write_voc_results(content, folder)
     else:
-        check_pictures(records, content.root)
+        check_images(records, content.root)
         with new_folder(output) as folder:
             (write_yolo if form == "yolo" else write_voc)(content, folder, settings.val)
 
@@ -72,7 +72,7 @@ def export(
     return output
 
 
-def _write_file(content: Content, output: Path, form: Format, settings: ExportSettings, ids: CocoIds) -> None:
+def _write_file(content: Content, output: Path, form: ExportFormat, settings: ExportSettings, ids: CocoIds) -> None:
     if form == "label-studio":
         config = output.with_name(output.stem + ".config.xml")
         claim_file(config, '<View>\n  <Image name="image"', "a labelling config")

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from wsod.artifacts.files import Header, digest
+from wsod.artifacts.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 from wsod.artifacts.records import Record
 from wsod.boxes import area, clip
-from wsod.datasets.images import content_digest, load_picture, picture_size
+from wsod.datasets.images import content_digest, image_size, load_image
+from wsod.datasets.imports import open_import
+from wsod.datasets.imports.arrays import ranking, table, vectors_of
+from wsod.datasets.imports.conventions import check_fit, converted
+from wsod.datasets.imports.matching import match_images
+from wsod.datasets.imports.npz import files_in
 from wsod.datasets.model import Dataset
 from wsod.errors import UserError
-from wsod.imports import open_import
-from wsod.imports.arrays import ranking, table, vectors_of
-from wsod.imports.corners import check_fit, converted
-from wsod.imports.matching import match_images
-from wsod.imports.npz import files_in
-from wsod.parallel import thread_map
+from wsod.runtime.threads import thread_map
 from wsod.settings.imports import ImportSettings
-from wsod.stages.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 
 
 def import_file(path: Path, dataset: Dataset, output: Path, settings: ImportSettings, job: Job = WHOLE_JOB) -> Path:
@@ -30,7 +30,7 @@ def import_file(path: Path, dataset: Dataset, output: Path, settings: ImportSett
         indices, pictures = match_images(path, imported, dataset), dataset.paths
         places = [f"{path} (at {picture})" for picture in pictures]
         raws = [table(place, "boxes", imported.boxes, index, 4) for place, index in zip(places, indices, strict=True)]
-        sizes = list(thread_map(picture_size, [dataset.root / picture for picture in pictures]))
+        sizes = list(thread_map(image_size, [dataset.root / picture for picture in pictures]))
         known = [row for row, size in enumerate(sizes) if size]
         check_fit(
             path, [pictures[i] for i in known], [raws[i] for i in known], list(filter(None, sizes)), settings.convention
@@ -43,7 +43,7 @@ def import_file(path: Path, dataset: Dataset, output: Path, settings: ImportSett
             stored["backbone_id"] = f"imported:{first['vectors'].shape[1]}"
 
         def compute(row: int) -> Record:
-            size = sizes[row] or load_picture(dataset.root / pictures[row], 1).size  # which says why it is unreadable
+            size = sizes[row] or load_image(dataset.root / pictures[row], 1).size  # which says why it is unreadable
             boxes = clip(converted(raws[row], settings.convention), size)
             if first:
                 fields = {"boxes": boxes, **vectors_of(places[row], imported, indices[row], len(boxes), first)}

@@ -1,4 +1,4 @@
-"""Describe a data set or an artifact."""
+"""Describe an artifact, or a data set and what is wrong with it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +10,15 @@ from wsod.artifacts.detections import confident_detections
 from wsod.artifacts.files import read_header
 from wsod.artifacts.models import read_model
 from wsod.artifacts.records import Records, read_records
-from wsod.datasets.model import Dataset
+from wsod.datasets.images import image_size
+from wsod.datasets.model import Dataset, Entry
 from wsod.errors import UserError, some_of
+from wsod.matching.rows import check_trainable
+from wsod.matching.truth import resized, sideways
 from wsod.report.tables import align
+from wsod.runtime.progress import track
+from wsod.runtime.threads import thread_map
 from wsod.stages.evaluate import proposal_overlaps
-from wsod.stages.problems import problems_of
 
 
 def describe_dataset(dataset: Dataset) -> str:
@@ -83,3 +87,44 @@ def _record_facts(records: Records, truth: Dataset | None) -> dict[str, Any]:
 
 def _lines(facts: Mapping[str, Any]) -> str:
     return "\n".join(f"{name}: {value}" for name, value in facts.items())
+
+
+OVERHANG = 2
+"""Pixels. Tools that count from 0 and from 1 differ by less."""
+
+
+def problems_of(dataset: Dataset) -> list[str]:
+    entries = dataset.entries
+    read = track(thread_map(lambda entry: image_size(dataset.root / entry.path), entries), len(entries), "check")
+    sizes = {index: size for index, size in enumerate(read) if size}
+    turned = set(sideways(dataset, sizes))
+    upright = {index: size for index, size in sizes.items() if index not in turned and entries[index].instances}
+    faults = {
+        "cannot be opened": [index for index in range(len(entries)) if index not in sizes],
+        "have width and height swapped in their annotations, which may ignore EXIF orientation": sorted(turned),
+        "have another size than their annotations state": resized(dataset, sizes),
+        "have boxes that reach outside, and are clipped": [
+            index for index, size in upright.items() if _overhangs(entries[index], size)
+        ],
+        "have boxes with no area": [index for index in upright if _has_empty_box(entries[index])],
+    }
+    problems = dataset.problems + [
+        f"{len(found)} pictures {fault}: {some_of([entries[index].path for index in found])}."
+        for fault, found in faults.items()
+        if found
+    ]
+    tags = dataset.tags()
+    try:
+        check_trainable(dataset.source, tags.classes, tags.labels)
+    except UserError as error:
+        problems.append("It cannot be trained on. " + " ".join(str(error).splitlines()))
+    return problems
+
+
+def _overhangs(entry: Entry, size: tuple[int, int]) -> bool:
+    boxes = (instance.box for instance in entry.instances or ())
+    return any(max(-x0, -y0, x1 - size[0], y1 - size[1]) > OVERHANG for x0, y0, x1, y1 in boxes)
+
+
+def _has_empty_box(entry: Entry) -> bool:
+    return any(x1 <= x0 or y1 <= y0 for x0, y0, x1, y1 in (instance.box for instance in entry.instances or ()))

@@ -9,13 +9,14 @@ import numpy as np
 
 from wsod.artifacts.files import Header
 from wsod.artifacts.models import read_model
+from wsod.artifacts.per_image import WHOLE_JOB, Compute, Job, keyed, run_stage
 from wsod.artifacts.records import Record, read_records
-from wsod.datasets.images import content_digest, load_picture
+from wsod.datasets.images import content_digest, load_image
 from wsod.datasets.model import Tags
+from wsod.matching.models import check_class_maps, check_features
+from wsod.matching.rows import check_pixels, labelled_rows, tags_digest
+from wsod.networks.weights import segmenter_folder, weights_id
 from wsod.settings import DEFAULT_DEVICE, MaskSettings
-from wsod.stages.joins import check_class_maps, check_features, check_pixels, labelled_rows, tags_digest
-from wsod.stages.per_image import WHOLE_JOB, Compute, Job, keyed, run_stage
-from wsod.weights import segmenter_folder, weights_id
 
 
 def make_masks(
@@ -39,7 +40,7 @@ def make_masks(
     # pictures shift the class maps a little; `refine` chooses among them with the maps of its own model.
     recipe = [
         asdict(replace(settings, segmenter=weights_id(settings.segmenter))),
-        stored.header.settings["backbone_id"],
+        stored.settings.backbone_id,
     ]
     catalogue = keyed(records.catalogue.subset(labelled.rows), recipe, own_tags)
 
@@ -47,11 +48,11 @@ def make_masks(
     def worker(n_images: int) -> Iterator[Compute]:
         folder = segmenter_folder(settings.segmenter)
 
-        from wsod.refinement.candidates import pack_masks
-        from wsod.refinement.class_maps import ClassMapper
-        from wsod.refinement.prompts import prompts_for
-        from wsod.refinement.segmenter import Segmenter
-        from wsod.tensors import one_image_a_core, pick_device
+        from wsod.networks.devices import one_image_a_core, pick_device
+        from wsod.networks.masks import pack_masks
+        from wsod.networks.segmenter import Segmenter
+        from wsod.pseudo_boxes.class_maps import ClassMapper
+        from wsod.pseudo_boxes.prompts import prompts_for
 
         mapper, segmenter = (ClassMapper.of(stored.groups), Segmenter(folder, settings.size, pick_device(device)))
 
@@ -59,7 +60,7 @@ def make_masks(
             image = records[labelled.rows[index]]
             if len(present[index]):
                 check_pixels(records, [labelled.rows[index]], [content_digest(labelled.files[index])], tags.source)
-                picture = load_picture(labelled.files[index], settings.size)
+                picture = load_image(labelled.files[index], settings.size)
                 found = segmenter(picture.image, picture.size, prompts_for(mapper.scores(image)[present[index]]))
             else:
                 found = pack_masks(np.empty((0, 1, 1), bool), np.empty(0), (1, 1))

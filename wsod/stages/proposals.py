@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.files import Header, digest
+from wsod.artifacts.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 from wsod.artifacts.records import Record
-from wsod.datasets.images import load_picture
+from wsod.datasets.images import load_image
 from wsod.datasets.model import Dataset
 from wsod.proposals.search import propose, search_side
 from wsod.settings import ProposalSettings
-from wsod.stages.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 
 
 def make_proposals(
@@ -30,5 +30,5 @@ def make_proposals(
 
 
 def proposal_record(path: Path, settings: ProposalSettings) -> Record:
-    picture = load_picture(path, search_side(settings))
+    picture = load_image(path, search_side(settings))
     return {"boxes": propose(picture.image, picture.size, settings), "sizes": np.array(picture.size, np.int64)}

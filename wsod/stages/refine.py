@@ -10,10 +10,10 @@ from wsod.artifacts.models import StoredModel, read_model, write_model
 from wsod.artifacts.records import Records, read_records
 from wsod.datasets.model import Dataset, Tags
 from wsod.errors import UserError
-from wsod.progress import log
+from wsod.matching.models import check_class_maps, check_features
+from wsod.matching.training_set import TrainingSet, check_boxes
+from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, RefineSettings
-from wsod.stages.joins import check_class_maps, check_features
-from wsod.stages.lessons import Lessons, check_boxes
 
 
 def refine(
@@ -42,25 +42,29 @@ def refine(
     if boxes:
         check_boxes(boxes, tags)
     classes, scales = linear.header.classes, _scales(head_features) or [records]
-    lessons = Lessons.of(records, tags, classes, boxes)
+    training_set = TrainingSet.of(records, tags, classes, boxes)
     outlines = read_records(masks, "masks") if masks else None
-    guide = (outlines, lessons.mask_rows(outlines, classes)) if outlines else None
-    sources = [(scale, lessons.rows_in(scale)) for scale in scales]
+    guide = (outlines, training_set.mask_rows(outlines, classes)) if outlines else None
+    sources = [(scale, training_set.rows_in(scale)) for scale in scales]
 
-    inputs = {"model": linear.digest, "features": records.header.digest, "tags": digest(lessons.rows, lessons.labels)}
+    inputs = {
+        "model": linear.digest,
+        "features": records.header.digest,
+        "tags": digest(training_set.rows, training_set.labels),
+    }
     if outlines:
         inputs["masks"] = outlines.header.digest
     if head_features:
         inputs["head_features"] = digest([scale.header.digest for scale in scales])
     if boxes:
-        true = (array for found in lessons.truths if found for array in vars(found).values())
-        inputs["boxes"] = digest(lessons.unboxed, *true)
+        true = (array for found in training_set.truths if found for array in vars(found).values())
+        inputs["boxes"] = digest(training_set.unboxed, *true)
     stored = {
         **scales[0].header.settings,
         "train": linear.header.settings["train"],
         "masks": outlines.header.settings["masks"] if outlines else None,
         "refine": asdict(settings),
-        "boxed_pictures": len(lessons.rows) - len(lessons.unboxed),
+        "boxed_pictures": len(training_set.rows) - len(training_set.unboxed),
     }
     header = Header("model", stored, inputs, digest(stored, inputs), classes)
     checkpoints = Checkpoints(output, header)
@@ -68,12 +72,12 @@ def refine(
         checkpoints.clear()
         return mark_current(output)
 
+    from wsod.networks.devices import pick_device
     from wsod.stages.teaching import examples_of, teach
-    from wsod.tensors import pick_device
 
     where = pick_device(device)
     threshold, head = teach(
-        examples_of(lessons, linear, guide, sources, memory, checkpoints), settings, where, checkpoints
+        examples_of(training_set, linear, guide, sources, memory, checkpoints), settings, where, checkpoints
     )
     # The linear model's arrays are of no use on other features than its own.
     write_model(StoredModel(output, header, threshold, {**({} if head_features else linear.groups), "head": head}))

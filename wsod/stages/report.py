@@ -8,18 +8,18 @@ import numpy as np
 
 from wsod.artifacts.detections import confident_detections, stored_detections
 from wsod.artifacts.files import digest, mark_current
+from wsod.artifacts.outputs import claim_file, text_file
 from wsod.artifacts.records import Records, read_records
 from wsod.datasets.model import Dataset, class_key
 from wsod.errors import some_of
 from wsod.evaluation.metrics import Scores
-from wsod.parallel import thread_map
-from wsod.progress import log, track
+from wsod.matching.images import image_root, is_unchanged, pooled_labels
+from wsod.matching.truth import true_objects
 from wsod.report import gallery, page, sections
 from wsod.report.drawing import colour_of
+from wsod.runtime.progress import log, track
+from wsod.runtime.threads import thread_map
 from wsod.stages.evaluate import evaluate
-from wsod.stages.outputs import claim_file, text_file
-from wsod.stages.pictures import is_unchanged, picture_root, pooled_labels
-from wsod.stages.truth import true_objects
 
 
 def make_report(detections: Path, output: Path, truth: Dataset | None = None, images: Path | None = None) -> Path:
@@ -39,8 +39,8 @@ def make_report(detections: Path, output: Path, truth: Dataset | None = None, im
             notes.append(f"The means include classes that the model does not know: {some_of(unknown, 10)}.")
     if skipped := records.catalogue.skipped:
         notes.append(f"Skipped as unreadable: {some_of(skipped, 10)}.")
-    root = picture_root(records, images)
-    pictures = _pictures(records, root, truth)
+    root = image_root(records, images)
+    pictures = _images(records, root, truth)
     if len(pictures) < len(records):
         notes.append(f"The gallery has {len(pictures):,} pictures: the least certain, and a spread of the others.")
     if lost := [picture["name"] for picture in pictures if not picture["thumbnail"]]:
@@ -67,7 +67,7 @@ def make_report(detections: Path, output: Path, truth: Dataset | None = None, im
     return output
 
 
-def _pictures(records: Records, root: Path, truth: Dataset | None) -> list[dict[str, Any]]:
+def _images(records: Records, root: Path, truth: Dataset | None) -> list[dict[str, Any]]:
     found, threshold = stored_detections(records), records.header.settings["threshold"]
     rows, by_image = gallery.chosen_rows(found, threshold).tolist(), list(found.by_image())
     side = gallery.thumbnail_side(len(rows))

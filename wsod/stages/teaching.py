@@ -12,32 +12,32 @@ from wsod.artifacts.streaming import stream, unheld
 from wsod.boxes import area, rescale
 from wsod.datasets.model import Objects
 from wsod.detectors.refined import HeadDetector
-from wsod.features.scaling import sampled
-from wsod.learning.confidence import best_threshold
-from wsod.parallel import thread_map
-from wsod.progress import counter, log
-from wsod.refinement.batches import BATCH_SIZE, Example
-from wsod.refinement.targets import Targets
-from wsod.refinement.training import LOADERS, Training
+from wsod.detectors.thresholds import best_threshold
+from wsod.head.batches import BATCH_SIZE, TrainingImage
+from wsod.head.targets import Targets
+from wsod.head.training import LOADERS, Training
+from wsod.matching.training_set import TrainingSet
+from wsod.networks.devices import one_image_a_core
+from wsod.pseudo_boxes.labelling import pseudo_labels
+from wsod.runtime.progress import counter, log
+from wsod.runtime.sampling import sampled
+from wsod.runtime.threads import thread_map
 from wsod.settings import RefineSettings
-from wsod.stages.lessons import Lessons
-from wsod.stages.pseudo_labels import pseudo_labels
-from wsod.tensors import one_image_a_core
 
 THRESHOLD_IMAGES = 1500
 
 Source = tuple[Records, list[int]]
-"""An artifact, and the rows of the lessons' pictures in it."""
+"""An artifact, and the rows of the training_set' pictures in it."""
 
 
 def examples_of(
-    lessons: Lessons,
+    training_set: TrainingSet,
     linear: StoredModel,
     masks: Source | None,
     scales: Sequence[Source],
     memory: int | None,
     checkpoints: Checkpoints,
-) -> list[Example]:
+) -> list[TrainingImage]:
     """`masks` has rows for the unboxed pictures alone. Only the first scale is kept in memory."""
     first, rows = scales[0]
     # Batches that wait, and the head's activations, in copies of the largest map.
@@ -47,17 +47,19 @@ def examples_of(
     held = stream(first, rows, memory, ("cells", "mirror_cells", "grids", "sizes"), int(reserve))
     views = list(zip(held, *(unheld(*scale) for scale in scales[1:]), strict=True))
 
-    unboxed = lessons.unboxed
+    unboxed = training_set.unboxed
     outlines = dict(zip(unboxed, unheld(*masks), strict=True)) if masks else None
     guessed = pseudo_labels(
-        linear, unheld(lessons.features, lessons.rows), lessons.labels, outlines, unboxed, checkpoints
+        linear, unheld(training_set.features, training_set.rows), training_set.labels, outlines, unboxed, checkpoints
     )
     targets = dict(zip(unboxed, guessed, strict=True))
     return [
-        Example(
+        TrainingImage(
             list(images), labels, _true_targets(found, images[0]["sizes"]) if found else targets[index], bool(found)
         )
-        for index, (images, labels, found) in enumerate(zip(views, lessons.labels, lessons.truths, strict=True))
+        for index, (images, labels, found) in enumerate(
+            zip(views, training_set.labels, training_set.truths, strict=True)
+        )
     ]
 
 
@@ -67,7 +69,7 @@ def _true_targets(found: Objects, size: np.ndarray) -> Targets:
 
 
 def teach(
-    examples: Sequence[Example], settings: RefineSettings, device: torch.device, checkpoints: Checkpoints
+    examples: Sequence[TrainingImage], settings: RefineSettings, device: torch.device, checkpoints: Checkpoints
 ) -> tuple[float, dict[str, np.ndarray]]:
     """Returns the confidence threshold and the head's arrays."""
     guessed, true = (sum(len(own.targets.boxes) for own in examples if own.true == kind) for kind in (False, True))

@@ -14,11 +14,11 @@ from wsod.artifacts.records import Records, read_records
 from wsod.artifacts.streaming import stream, unheld
 from wsod.datasets.model import Dataset, Objects, Tags
 from wsod.errors import UserError
-from wsod.learning.ranks import Ranks
-from wsod.progress import log
+from wsod.linear.ranks import Ranks
+from wsod.matching.rows import Labelled, check_trainable, labelled_rows
+from wsod.matching.truth import boxed_images
+from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, TrainSettings
-from wsod.stages.boxed import boxed_images
-from wsod.stages.joins import Labelled, check_trainable, labelled_rows
 
 SOLVER_COPIES = 150
 """About how many float64 copies of the parameters L-BFGS and the threads hold."""
@@ -82,12 +82,12 @@ def _fit(
     ranks: Ranks,
     checkpoints: Checkpoints,
 ) -> tuple[float, dict[str, dict[str, np.ndarray]]]:
-    from wsod.features.scaling import Scaling, sampled
-    from wsod.learning.confidence import best_threshold, squash
-    from wsod.learning.linear import LinearScorer, stored_field
-    from wsod.learning.soft_latent import NonFiniteScore
-    from wsod.stages.fitting import Fitting, device_of
-    from wsod.stages.max_margin import latent, structured
+    from wsod.detectors.thresholds import best_threshold, squash
+    from wsod.linear.fitting import Fitting, device_of
+    from wsod.linear.scaling import Scaling
+    from wsod.linear.scorer import LinearScorer, stored_field
+    from wsod.linear.soft_latent import NonFiniteScore
+    from wsod.runtime.sampling import sampled
 
     where, labels, field = device_of(device, ranks), labelled.labels, stored_field(records.arrays)
     own, n_features = range(len(labels))[ranks.share(len(labels))], records.arrays[field].shape[1]
@@ -101,8 +101,8 @@ def _fit(
     methods: dict[str, Callable[[], LinearScorer]] = {
         "soft-latent": fitting.soft_latent,
         "whole-image": fitting.whole_image,
-        "latent": partial(latent, fitting),
-        "structured": partial(structured, fitting, truths),
+        "latent": fitting.latent,
+        "structured": partial(fitting.structured, truths),
     }
     try:
         scorers = {"windows": methods[settings.method]()}

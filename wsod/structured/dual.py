@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsod.compiled.jit import njit
+from wsod.kernels.jit import njit
 
 END = -1
 TRUTH = 0

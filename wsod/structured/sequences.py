@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsod.compiled.jit import njit
+from wsod.kernels.jit import njit
 from wsod.structured.problem import Augmentation, violation
 
 

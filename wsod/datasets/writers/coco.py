@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from wsod.datasets.coco import id_from_text
 from wsod.datasets.model import CocoId, class_key
+from wsod.datasets.readers.coco import id_from_text
 from wsod.datasets.writers.content import Content
 
 DESCRIPTION = "Boxes found by wsod"

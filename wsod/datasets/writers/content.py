@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsod.datasets.images import is_plain, load_picture
+from wsod.datasets.detections import Detections
+from wsod.datasets.images import is_plain, load_image
 from wsod.datasets.model import Box, class_key
 from wsod.datasets.names import bare, stem
-from wsod.detections import Detections
 from wsod.errors import UserError
-from wsod.parallel import thread_map
-from wsod.progress import track
+from wsod.runtime.progress import track
+from wsod.runtime.threads import thread_map
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def file_names(paths: Sequence[str]) -> list[str]:
     return names
 
 
-def copy_pictures(content: Content, targets: Sequence[Path]) -> None:
+def copy_images(content: Content, targets: Sequence[Path]) -> None:
     """Write .jpg or .png files that are upright 8-bit for any decoder.
 
     They are copies and never links, because Ultralytics rewrites JPEG files that it finds fault with.
@@ -74,7 +74,7 @@ def copy_pictures(content: Content, targets: Sequence[Path]) -> None:
         if is_plain(source, form):
             shutil.copyfile(source, target)
         else:
-            load_picture(source, max(content.sizes[row])).image.save(target, form, quality=95, exif=b"")
+            load_image(source, max(content.sizes[row])).image.save(target, form, quality=95, exif=b"")
 
     for _ in track(thread_map(copy, range(len(targets))), len(targets), "copy pictures"):
         pass

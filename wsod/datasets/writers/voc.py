@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from wsod.datasets.model import Box
 from wsod.datasets.names import as_file_name, as_xml_text
-from wsod.datasets.voc import SIDES
-from wsod.datasets.writers.content import Content, copy_pictures, file_names, short_names, write_lines
+from wsod.datasets.readers.voc import SIDES
+from wsod.datasets.writers.content import Content, copy_images, file_names, short_names, write_lines
 
 
 def write_voc(content: Content, folder: Path, val: float) -> None:
@@ -28,7 +28,7 @@ def write_voc(content: Content, folder: Path, val: float) -> None:
     for split, sides in splits.items():
         listed = [name for name, side in zip(names, held_out, strict=True) if side in sides]
         write_lines(folder / "ImageSets/Main" / f"{split}.txt", listed)
-    copy_pictures(content, [folder / "JPEGImages" / f"{name}.jpg" for name in names])
+    copy_images(content, [folder / "JPEGImages" / f"{name}.jpg" for name in names])
 
 
 def whole_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wsod.datasets.model import Box
-from wsod.datasets.writers.content import Content, copy_pictures, file_names, write_lines
+from wsod.datasets.writers.content import Content, copy_images, file_names, write_lines
 
 LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm")
 
@@ -25,7 +25,7 @@ def write_yolo(content: Content, folder: Path, val: float) -> None:
     # With no `path`, Ultralytics starts from this file's folder, so the data set can be moved.
     settings = {**splits, "nc": len(content.detections.classes), "names": dict(enumerate(content.detections.classes))}
     write_lines(folder / "data.yaml", [yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).rstrip()])
-    copy_pictures(content, [folder / file for file in files])
+    copy_images(content, [folder / file for file in files])
 
 
 def yolo_row(column: int, box: Box, size: tuple[int, int]) -> str:

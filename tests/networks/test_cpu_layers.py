@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+from wsod.networks.backbone import Backbone
+from wsod.networks.devices import fast_dtype
+from wsod.networks.int8 import sam
+from wsod.networks.int8.attention import attend
+from wsod.networks.int8.integers import IntegerLinear, IntegerMlp, by_head
+from wsod.networks.segmenter import Segmenter
+from wsod.networks.weights import segmenter_folder
+from wsod.settings import FeatureSettings, MaskSettings
+
+bfloat16 = pytest.mark.skipif(fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="needs bfloat16 instructions")
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_keys", "size"), [((2, 3, 50, 16), 70, 1), ((1, 3, 700, 8), 700, 3), ((1, 1, 4, 8), 1, 99)]
+)
+def test_cached_attention_is_attention(shape, n_keys, size):
+    torch.manual_seed(0)
+    queries, (keys, values) = (
+        (size * torch.randn(shape)).bfloat16(),
+        torch.randn(2, *shape[:2], n_keys, shape[3]).bfloat16(),
+    )
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        queries.float(), keys.float(), values.float(), scale=0.3
+    )
+    assert (attend(queries, keys, values, 0.3) - expected.transpose(1, 2)).abs().mean() < 0.005
+
+
+@bfloat16
+def test_the_fast_networks_agree_with_plain_ones(voc_mini, monkeypatch):
+    image, cpu = Image.open(min(voc_mini.parents[1].glob("JPEGImages/*.jpg"))), torch.device("cpu")
+
+    def outputs():
+        (view,) = Backbone(FeatureSettings.backbone, 224, cpu, attention=True)(image, image.size)
+        masks = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, cpu)(image, image.size, np.array([[0.5, 0.5]]))
+        return view.cells, view.attention, np.unpackbits(masks.masks)
+
+    fast = outputs()
+    for module in ("features.backbone", "refinement.segmenter"):
+        monkeypatch.setattr(f"wsod.{module}.fast_dtype", lambda _: torch.float32)
+    for ours, plain, least in zip(fast, outputs(), (0.995, 0.995, 0.95), strict=True):
+        assert np.corrcoef(ours.ravel(), plain.ravel())[0, 1] > least
+
+
+def error(found, expected):
+    return float((found.float() - expected).norm() / expected.norm())
+
+
+@bfloat16
+@torch.no_grad()
+def test_each_token_keeps_its_own_precision():
+    torch.manual_seed(0)
+    linear = nn.Linear(40, 24)
+    tokens = (torch.randn(2, 5, 40) * torch.logspace(-2, 2, 5)[:, None] + 1).bfloat16()
+    tokens[0, 0], tokens[0, 1] = 0, 7
+    found = by_head(IntegerLinear(linear).of(tokens), 2, 8).permute(1, 2, 0, 3).flatten(2)
+    assert max(map(error, found.flatten(0, 1), linear(tokens.float()).flatten(0, 1))) < 0.02
+
+
+@bfloat16
+@torch.no_grad()
+def test_the_integer_mlp_is_the_plain_one():
+    torch.manual_seed(0)
+    norm, first, second, gains = nn.LayerNorm(33), nn.Linear(33, 70), nn.Linear(70, 33), 10 * torch.randn(33)
+    norm.weight.uniform_(-3, 3), norm.bias.normal_()
+    norm.weight[0] = norm.bias[0] = first.weight[1] = first.weight[:, 2] = 0
+    tokens = torch.randn(9, 33).bfloat16()
+    expected = tokens + gains * second(nn.functional.gelu(first(norm(tokens.float()))))
+    IntegerMlp(norm, first, second, gains).add_to(tokens)
+    assert error(tokens, expected) < 0.02
+
+
+@torch.no_grad()
+def test_the_decoder_without_copies_is_the_models_own(monkeypatch):
+    monkeypatch.setattr("wsod.networks.segmenter.fast_dtype", lambda _: torch.float32)
+    torch.manual_seed(0)
+    model = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, torch.device("cpu")).model
+    levels, points = model.get_image_embeddings(torch.randn(1, 3, 256, 256)), 256 * torch.rand(1, 3, 1, 2)
+    expected = model(image_embeddings=levels, input_points=points).pred_masks.flatten(0, 2)
+    assert error(sam.mask_logits(model, levels, points), expected) < 1e-4

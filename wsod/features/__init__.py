@@ -1,1 +1,0 @@
-"""Backbones, and the region features read from their maps."""

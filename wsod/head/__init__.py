@@ -1,0 +1,1 @@
+"""The detection head and its training."""

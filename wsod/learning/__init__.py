@@ -1,1 +1,0 @@
-"""Objectives and solvers: arrays in, arrays out."""

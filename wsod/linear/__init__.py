@@ -1,0 +1,1 @@
+"""The paper's linear model: region pooling, the objectives and their solvers."""

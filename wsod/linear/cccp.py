@@ -1,0 +1,97 @@
+"""The max-margin latent SVM, by the concave-convex procedure (CCCP; Yu and Joachims, 2009).
+
+Σ_classes [ mean_i max(0, 1 − y_i max_h (w·φ(x_i, h) + b)) + (λ/2) (‖w‖² + b²) ]. Fixing the window of each
+positive gives a convex upper bound, whose constraints on the negatives are their hardest windows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsod.boxes import area
+from wsod.linear.regions import Regions
+from wsod.linear.scorer import LinearScorer
+from wsod.linear.window_examples import ImageExample, Present, in_threads, window_scores
+from wsod.networks.devices import one_image_a_core
+from wsod.runtime.progress import log_outcome
+from wsod.structured import LazyExamples
+from wsod.structured.cutting_plane import frank_wolfe
+from wsod.structured.oracle import Oracle, penalty
+from wsod.structured.solvers import require_l2
+from wsod.structured.working_sets import WorkingSets
+
+TOLERANCE = 0.01
+"""Of the objective: the duality gap of each convex step, and the least gain for which another round is run."""
+
+
+@dataclass(frozen=True)
+class Round:
+    weights: np.ndarray
+    """(n_classes, n_features + 1), biases last."""
+    objective: float
+    passes: int
+    """Over the images, since the start."""
+    converged: bool
+
+
+def fit_latent(
+    regions: Callable[[int], Regions],
+    n_features: int,
+    proposals: Sequence[np.ndarray],
+    labels: np.ndarray,
+    *,
+    l2: float,
+    max_iterations: int,
+    tick: Callable[[], object],
+) -> LinearScorer:
+    """An iteration is a pass over the images, and `tick` follows each."""
+    with one_image_a_core():
+        rounds = list(cccp(regions, n_features, proposals, labels, l2, max_iterations, tick))
+    last = rounds[-1]
+    figures = f"{len(rounds)} rounds and {last.passes} passes; objective {last.objective:.5f}"
+    log_outcome("CCCP", last.converged, figures)
+    return LinearScorer.of(last.weights.T)
+
+
+def cccp(
+    regions: Callable[[int], Regions],
+    n_features: int,
+    proposals: Sequence[np.ndarray],
+    labels: np.ndarray,
+    l2: float,
+    max_passes: int,
+    tick: Callable[[], object],
+) -> Iterator[Round]:
+    """Start from each image's largest window, which is the whole image. labels: (n_images, n_classes)."""
+    require_l2(l2)
+    chosen = np.repeat([[area(boxes).argmax()] for boxes in proposals], labels.shape[1], axis=1)
+
+    def example(i: int) -> ImageExample:
+        present = {column: Present(chosen[i, [column]], None) for column in np.flatnonzero(labels[i] > 0).tolist()}
+        return ImageExample(i, regions(i), n_features, present, labels[i] < 0)
+
+    def best_windows(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        best, peaks = zip(
+            *in_threads(lambda i: window_scores(i, regions(i), weights)[1:], range(len(labels))), strict=True
+        )
+        oracle.count_pass()
+        return np.array(best), np.array(peaks)
+
+    oracle = Oracle(LazyExamples(example, len(labels)), "margin", in_threads, tick)
+    sets = WorkingSets(len(labels), oracle.shape, l2)  # kept through the rounds: hard negatives stay valid
+    weights, values = np.zeros(oracle.shape), np.full(labels.shape[1], np.inf)
+    while True:
+        step = frank_wolfe(oracle, sets, TOLERANCE, max_passes - 1)
+        best, peaks = best_windows(step.weights)
+        now = penalty(step.weights, l2) + np.where(labels != 0, np.maximum(1 - labels * peaks, 0), 0).mean(0)
+        # The convex step is solved only to a tolerance, so a class takes it only if it is a step down.
+        lower, before = now < values, values.sum()
+        weights, values = np.where(lower[:, None], step.weights, weights), np.minimum(now, values)
+        converged = step.converged and before - values.sum() <= TOLERANCE * values.sum()
+        yield Round(weights, float(values.sum()), oracle.passes, bool(converged))
+        if converged or oracle.passes >= max_passes - 1:
+            return
+        changed = lower & (labels > 0) & (best != chosen)
+        chosen[changed] = best[changed]
+        sets.forget(changed)

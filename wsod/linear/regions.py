@@ -1,0 +1,97 @@
+"""Region features as the learners see them: window scores from weights, and the adjoint."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wsod.kernels.lanes import loadable
+from wsod.kernels.products import adjoint_product, product
+from wsod.linear.ring_pooling import look_ups, pool, unpool
+from wsod.linear.scaling import Scaling
+
+
+class Regions(Protocol):
+    """The windows of one image: a matrix (n_windows, n_features) that need not exist."""
+
+    def scores(self, weights: Tensor) -> Tensor:
+        """weights: (n_features, n_classes). Returns (n_windows, n_classes)."""
+
+    def adjoint(self, coefficients: Tensor) -> Tensor:
+        """coefficients: (n_windows, n_classes). Returns (n_features, n_classes)."""
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        """The rows of these windows: (n, n_features)."""
+
+
+@dataclass(frozen=True)
+class DenseRegions:
+    """Windows with a stored vector each: (n_windows, n_features)."""
+
+    matrix: Tensor
+
+    def scores(self, weights: Tensor) -> Tensor:
+        return self.matrix @ weights
+
+    def adjoint(self, coefficients: Tensor) -> Tensor:
+        return (coefficients.T @ self.matrix).T
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        return self.matrix[torch.tensor(indices, dtype=torch.int64)]
+
+
+class StoredRegions:
+    """The same as `DenseRegions(scaling(stored))`, without that copy. stored: (n_windows, n_features), as in a file."""
+
+    def __init__(self, stored: np.ndarray, scaling: Scaling) -> None:
+        if stored.shape[1:] != scaling.mean.shape:
+            raise ValueError(f"expected {len(scaling.mean)} features, got the shape {stored.shape}")
+        self.stored, self.scaling = stored, scaling
+        matrix = loadable(stored).view()
+        matrix.flags.writeable = False  # as a mapped file is, so that one compiled version serves both
+        self._operands = matrix, scaling.mean, 1 / float(scaling.norm)
+
+    def scores(self, weights: Tensor) -> Tensor:
+        return torch.from_numpy(product(*self._operands, by_class(weights, len(self.scaling.mean))).T)
+
+    def adjoint(self, coefficients: Tensor) -> Tensor:
+        return torch.from_numpy(adjoint_product(*self._operands, by_class(coefficients, len(self.stored))).T)
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        return self.scaling(self.stored[indices])
+
+
+class MapRegions:
+    """Windows on a feature map. Each one's vector is the mean cell inside less the mean cell of a ring around it.
+
+    That is linear in the map, so the cells are scored first and the scores are pooled.
+    cells: rows * columns of them, in float32. boxes: (n_windows, 4), in cells.
+    """
+
+    def __init__(self, cells: Tensor | StoredRegions, columns: int, rows: int, boxes: np.ndarray) -> None:
+        self.cells = DenseRegions(cells) if isinstance(cells, Tensor) else cells
+        self.columns, self.rows = columns, rows
+        self.places, self.shares = look_ups(boxes, columns, rows)
+
+    def scores(self, weights: Tensor) -> Tensor:
+        cell_scores = by_class(self.cells.scores(weights), self.columns * self.rows)
+        return torch.from_numpy(pool(cell_scores, self.columns, self.rows, self.places, self.shares).T)
+
+    def adjoint(self, coefficients: Tensor) -> Tensor:
+        return self._adjoint(by_class(coefficients, len(self.places)), self.places, self.shares)
+
+    def vectors(self, indices: np.ndarray) -> Tensor:
+        return self._adjoint(np.eye(len(indices), dtype=np.float32), self.places[indices], self.shares[indices]).T
+
+    def _adjoint(self, coefficients: np.ndarray, places: np.ndarray, shares: np.ndarray) -> Tensor:
+        return self.cells.adjoint(torch.from_numpy(unpool(coefficients, self.columns, self.rows, places, shares).T))
+
+
+def by_class(values: Tensor, length: int | None = None) -> np.ndarray:
+    """(length, n_classes) as the kernels take it, a row for each class. They check no bounds, so this does."""
+    rows = np.ascontiguousarray(values.numpy().T, np.float32)
+    if length is not None and rows.shape[1:] != (length,):
+        raise ValueError(f"expected {length} rows, got the shape {tuple(values.shape)}")
+    return rows

@@ -1,0 +1,122 @@
+"""Compiled pooling of a score map over boxes: the mean inside less the mean of a surrounding ring.
+
+The map is constant within each cell, so its integral image is bilinear and pooling is exact for any box.
+"""
+
+import numpy as np
+
+from wsod.kernels.jit import njit
+from wsod.kernels.lanes import LANES, load, multiply_add, repeat, store
+from wsod.kernels.tiles import aligned_zeros
+
+RING_WIDTH = 0.2
+"""Of the box's side, on each side."""
+MIN_RING_CELLS = 0.5
+RING_SLACK = 0.05
+"""This share of the box's area joins the ring's divisor, so a ring clipped to nothing counts for nothing."""
+
+
+@njit(error_model="numpy")
+def onto_grid(boxes: np.ndarray, width: int, height: int, columns: int, rows: int, mirrored: bool) -> np.ndarray:
+    """`boxes.rescale` from pixels to cells, then perhaps `boxes.mirror`, in place. Training does it at every pass."""
+    for box in range(len(boxes)):
+        for corner in (0, 2):
+            boxes[box, corner] = min(max(0.0, boxes[box, corner] * (columns / width)), columns)
+            boxes[box, corner + 1] = min(max(0.0, boxes[box, corner + 1] * (rows / height)), rows)
+        if mirrored:
+            boxes[box, 0], boxes[box, 2] = columns - boxes[box, 2], columns - boxes[box, 0]
+    return boxes
+
+
+@njit(fastmath=True, error_model="numpy")
+def look_ups(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Write each window as 32 weighted look-ups in the flattened (rows + 1, columns + 1) integral image.
+
+    boxes: (n_windows, 4), in cells. Returns places and weights, each (n_windows, 32).
+    """
+    places = np.empty((len(boxes), 32), np.int32)
+    weights = np.empty((len(boxes), 32), np.float32)
+    for window in range(len(boxes)):
+        x0, y0, x1, y1 = boxes[window]
+        grow_x, grow_y = (max(RING_WIDTH * (x1 - x0), MIN_RING_CELLS), max(RING_WIDTH * (y1 - y0), MIN_RING_CELLS))
+        left, top = max(x0 - grow_x, 0.0), max(y0 - grow_y, 0.0)
+        right, bottom = min(x1 + grow_x, columns), min(y1 + grow_y, rows)
+        inside = (x1 - x0) * (y1 - y0)
+        per_ring = 1 / ((right - left) * (bottom - top) - (1 - RING_SLACK) * inside)
+        for slot, edges, weight in (
+            (0, (np.float64(x0), np.float64(y0), np.float64(x1), np.float64(y1)), 1 / inside + per_ring),
+            (16, (left, top, right, bottom), -per_ring),
+        ):
+            xs, x_shares = _span(edges[0], edges[2], columns)
+            ys, y_shares = _span(edges[1], edges[3], rows)
+            for i in range(4):
+                for j in range(4):
+                    places[window, slot + 4 * i + j] = ys[i] * (columns + 1) + xs[j]
+                    weights[window, slot + 4 * i + j] = weight * y_shares[i] * x_shares[j]
+    return places, weights
+
+
+@njit(fastmath=True, inline="always")
+def _span(start: float, stop: float, n_cells: int) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """The grid lines and weights that interpolate integral(stop) − integral(start)."""
+    first, last = min(int(start), n_cells - 1), min(int(stop), n_cells - 1)
+    return (first, first + 1, last, last + 1), (start - first - 1, first - start, 1 - stop + last, stop - last)
+
+
+@njit()
+def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """cell_scores: (n_classes, rows * columns). Returns the windows' scores, (n_classes, n_windows)."""
+    scores = np.empty((len(cell_scores), len(places)), np.float32)
+    lanes = np.empty((1, LANES), np.float32)
+    for first in range(0, len(scores), LANES):
+        table, own = aligned_zeros((rows + 1) * (columns + 1), LANES), scores[first : first + LANES]
+        for k in range(len(own)):
+            for y in range(rows):
+                for x in range(columns):
+                    table[(y + 1) * (columns + 1) + x + 1, k] = cell_scores[first + k, y * columns + x]
+        _integrate(table, columns + 1, rows + 1, 1)
+        for window in range(len(places)):
+            inside = ring = repeat(0)
+            for slot in range(16):
+                inside = multiply_add(load(table, places[window, slot], 0), repeat(weights[window, slot]), inside)
+                ring = multiply_add(load(table, places[window, slot + 16], 0), repeat(weights[window, slot + 16]), ring)
+            store(lanes, 0, 0, multiply_add(inside, repeat(1), ring))
+            for k in range(len(own)):
+                own[k, window] = lanes[0, k]
+    return scores
+
+
+@njit()
+def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The adjoint of `pool`. coefficients: (n_classes, n_windows). Returns (n_classes, rows * columns)."""
+    per_cell = np.empty((len(coefficients), rows * columns), np.float32)
+    for first in range(0, len(coefficients), LANES):
+        table, own = aligned_zeros((rows + 1) * (columns + 1), LANES), coefficients[first : first + LANES]
+        by_window = aligned_zeros(len(places), LANES)
+        for window in range(len(places)):
+            for k in range(len(own)):
+                by_window[window, k] = own[k, window]
+        for window in range(len(places)):
+            values = load(by_window, window, 0)
+            for slot in range(32):
+                place = places[window, slot]
+                store(table, place, 0, multiply_add(values, repeat(weights[window, slot]), load(table, place, 0)))
+        _integrate(table, columns + 1, rows + 1, -1)
+        for k in range(len(own)):
+            for y in range(rows):
+                for x in range(columns):
+                    per_cell[first + k, y * columns + x] = table[(y + 1) * (columns + 1) + x + 1, k]
+    return per_cell
+
+
+@njit()
+def _integrate(table: np.ndarray, width: int, height: int, step: int) -> None:
+    """Sum a (height * width, LANES) table in place: from the top left for step 1, from the bottom right for −1."""
+    place = 0 if step > 0 else len(table) - 1
+    for y in range(height):
+        running = repeat(0)
+        for _ in range(width):
+            running = multiply_add(load(table, place, 0), repeat(1), running)
+            before = load(table, place - step * width, 0) if y else repeat(0)
+            store(table, place, 0, multiply_add(running, repeat(1), before))
+            place += step

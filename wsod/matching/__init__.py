@@ -1,0 +1,1 @@
+"""The one way to line up data sets and artifacts."""

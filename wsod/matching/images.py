@@ -1,0 +1,45 @@
+"""Find the pictures that an artifact was made from, and their tags."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wsod.artifacts.records import Records
+from wsod.datasets.images import content_digest
+from wsod.datasets.model import Tags
+from wsod.datasets.names import match_names
+from wsod.errors import UnreadableImage, UserError, some_of
+from wsod.matching.rows import pool_copies
+from wsod.runtime.threads import thread_map
+
+
+def image_root(records: Records, images: Path | None) -> Path:
+    if images is not None and not images.is_dir():
+        raise UserError(f"{images} is not a folder.\nPass the folder of the pictures to --images.")
+    return images or records.catalogue.root
+
+
+def is_unchanged(records: Records, root: Path, row: int) -> bool:
+    try:
+        return content_digest(root / records.catalogue.images[row]) == records.catalogue.digests[row]
+    except UnreadableImage:
+        return False
+
+
+def check_images(records: Records, root: Path) -> None:
+    unchanged = thread_map(lambda row: is_unchanged(records, root, row), range(len(records)))
+    if lost := [image for image, same in zip(records.catalogue.images, unchanged, strict=True) if not same]:
+        raise UserError(
+            f"{len(lost)} pictures of {records.path} are missing from {root} or have changed: {some_of(lost)}.\n"
+            f"Say where they are with --images, or make the {records.header.kind} again."
+        )
+
+
+def pooled_labels(records: Records, tags: Tags) -> np.ndarray:
+    """(n_images, n_classes) by row, with 0 where nothing is known."""
+    rows = match_names(records.catalogue.images, tags.paths, tags.source)
+    if not (listed := [row for row, index in enumerate(rows) if index is not None]):
+        raise UserError(f"{tags.source} lists none of the pictures of {records.path}.\nPass the tags of these.")
+    labels = np.zeros((len(records), len(records.header.classes)), np.int8)
+    labels[listed] = tags.labels_for(records.header.classes)[[index for index in rows if index is not None]]
+    return pool_copies(records.catalogue.digests, labels)

@@ -1,0 +1,1 @@
+"""The pretrained networks: their weights, the devices they run on, and their outputs."""

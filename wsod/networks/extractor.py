@@ -1,0 +1,64 @@
+"""From an image to its features record, by feature maps or by crops."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from wsod.artifacts.records import Record
+from wsod.datasets.images import LoadedImage
+from wsod.errors import UserError
+from wsod.settings import FeatureSettings
+
+if TYPE_CHECKING:
+    import torch
+
+Describe = Callable[[LoadedImage, Record], Record]
+
+
+class Extract(Protocol):
+    def __call__(self, picture: LoadedImage, proposals: Record | None = None) -> Record:
+        """The picture's features record. Crops need its proposals record; maps only pass that on."""
+
+
+def extractor(settings: FeatureSettings, device: str) -> Extract:
+    """Load the backbone, and return the function that describes a picture."""
+    from wsod.networks.devices import pick_device
+
+    describe = (_maps if settings.pooling == "map" else _crops)(settings, pick_device(device))
+
+    def extract(picture: LoadedImage, proposals: Record | None = None) -> Record:
+        proposals = proposals or {}
+        record = describe(picture, proposals)
+        if not all(np.isfinite(array).all() for array in record.values()):
+            raise UserError(f"{settings.backbone} gave non-finite features.\nTry another backbone.")
+        return proposals | {"sizes": np.array(picture.size, np.int64)} | record
+
+    return extract
+
+
+def _maps(settings: FeatureSettings, device: "torch.device") -> Describe:
+    from wsod.networks.backbone import Backbone
+
+    backbone = Backbone(settings.backbone, settings.size, device, settings.attention)
+
+    def describe(picture: LoadedImage, _: Record) -> Record:
+        views = backbone(picture.image, picture.size, settings.flip)
+        rows, columns, n_features = views[0].cells.shape
+        cells = zip(("cells", "mirror_cells"), (view.cells.reshape(-1, n_features) for view in views), strict=False)
+        record = {"grids": np.array([columns, rows], np.int64), **dict(cells)}
+        return record if views[0].attention is None else record | {"attention": views[0].attention}
+
+    return describe
+
+
+def _crops(settings: FeatureSettings, device: "torch.device") -> Describe:
+    from wsod.networks.crops import CropNetwork
+
+    network = CropNetwork(settings.backbone, settings.layer, settings.crop_size, device)
+
+    def describe(picture: LoadedImage, proposals: Record) -> Record:
+        vectors = network(picture.image, picture.size, proposals["boxes"], settings.flip)
+        return dict(zip(("vectors", "mirror_vectors"), vectors, strict=False))
+
+    return describe

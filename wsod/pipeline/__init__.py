@@ -1,0 +1,1 @@
+"""A whole run: its steps, its estimate and its submission to SLURM."""

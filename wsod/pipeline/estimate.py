@@ -1,0 +1,82 @@
+"""Say what a run will do, and roughly what it will cost."""
+
+import json
+import shutil
+from collections.abc import Sequence
+
+from wsod.networks.weights import backbone_folder
+from wsod.pipeline.steps import Step
+from wsod.report.tables import align
+from wsod.runtime.progress import log
+from wsod.runtime.threads import core_count
+from wsod.settings import FeatureSettings, RunSettings, SlurmSettings
+
+CORE_SECONDS = {"proposals": 0.05, "train": 0.05, "masks": 0.25, "refine": 0.09, "detect": 0.01, "report": 0.003}
+"""For one picture with the default settings, on a CPU with bfloat16 instructions."""
+PASS_SECONDS, PASS_WEIGHTS = 0.1, 88e6
+"""One pass of the default backbone at the default size, and the bytes of its weights."""
+BYTES = {"proposals": 22e3, "masks": 20e3, "detect": 10e3, "report": 11e3}
+START_SECONDS = {"features": 5, "train": 5, "masks": 5, "refine": 25}
+FILLED = 0.72
+"""The usual share of a square that a picture fills."""
+ATTENTION_SHARE = 0.25
+
+
+def announce_plan(steps: Sequence[Step], settings: RunSettings, slurm: SlurmSettings | None) -> None:
+    rows, seconds, sizes = [], 0.0, [0.0]
+    for step in steps:
+        cores = (slurm.cpus * (slurm.shards if step.per_image else 1)) if slurm else core_count()
+        core_seconds, size = (len(step.data.entries) * cost for cost in _costs(step, settings))
+        own = START_SECONDS.get(step.stage, 1) + core_seconds / (cores if step.per_image else min(cores, 4))
+        cells = ["exists", ""] if step.output.exists() else [_duration(own), _size(size)]
+        rows.append([step.output.name, str(len(step.data.entries)), *cells])
+        if not step.output.exists():
+            seconds, sizes = seconds + own, [*sizes, size]
+    table = align([["file", "pictures", "time", "disk"], *rows, ["total", "", _duration(seconds), _size(sum(sizes))]])
+    log.info(
+        "%s\nTimes are rough, for a recent CPU; an older one takes up to five times as long, and a GPU far less. "
+        "A file that exists is redone only where its inputs changed.\n",
+        table,
+    )
+    # While a file is assembled, its parts are there too.
+    if (needed := sum(sizes) + max(sizes)) > (free := shutil.disk_usage(steps[0].output.parent).free):
+        log.warning("%s has %s free, and this run may need %s.", steps[0].output.parent, _size(free), _size(needed))
+
+
+def _costs(step: Step, settings: RunSettings) -> tuple[float, float]:
+    """Core-seconds and bytes, for one picture."""
+    seconds, size = CORE_SECONDS.get(step.stage, 0), BYTES.get(step.stage, 0)
+    if step.features:
+        pass_seconds, map_bytes = _pass_costs(step.features)
+        seconds += pass_seconds
+        size = map_bytes if step.stage == "features" else size
+    if step.stage == "masks" and settings.masks:
+        seconds *= (settings.masks.size / type(settings.masks).size) ** 2
+    if step.stage == "refine" and (own := settings.refine):
+        side = (settings.head_features or [settings.features])[0].size / FeatureSettings.size
+        seconds *= own.epochs / type(own).epochs * (own.width / type(own).width) ** 2 * side**2
+    return seconds, size
+
+
+def _pass_costs(features: FeatureSettings) -> tuple[float, float]:
+    folder, views = backbone_folder(features.backbone), 1 + features.flip
+    scale = (folder / "model.safetensors").stat().st_size / PASS_WEIGHTS * (features.size / FeatureSettings.size) ** 2
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        n_features, patched = int(config["num_features"]), "vit" in config["architecture"]
+    except (ValueError, KeyError, TypeError):
+        return views * PASS_SECONDS * scale, 0  # loading it will say what is wrong
+    n_cells = FILLED * (features.size / (14 if patched else 32)) ** 2
+    return views * PASS_SECONDS * scale, views * 2 * n_cells * n_features * (
+        1 + ATTENTION_SHARE * (patched and features.attention) / views
+    )
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"

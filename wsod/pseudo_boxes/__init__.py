@@ -1,0 +1,1 @@
+"""From tags to the boxes that the head learns from."""

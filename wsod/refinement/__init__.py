@@ -1,1 +1,0 @@
-"""From class maps to pseudo-boxes to a detection head."""

@@ -1,0 +1,1 @@
+"""What a process has to work with: threads, progress and control groups."""

@@ -1,0 +1,49 @@
+"""Spread work over the cores that this process may use, with results in a fixed order."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from wsod.runtime.control_groups import cpu_quota, memory_quota
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+_cpu_quota = cache(cpu_quota)
+
+
+def core_count() -> int:
+    """This process's share of the cores that its affinity and its control group allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, math.ceil(min(cores, _cpu_quota())) // _local_ranks())
+
+
+def memory_limit() -> int:
+    """This process's share, in bytes, of the memory that the machine has and its control group allows."""
+    return int(min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_quota())) // _local_ranks()
+
+
+def _local_ranks() -> int:
+    """How many processes torchrun started on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None) -> Iterator[Result]:
+    """Like `map`, with one thread a core, up to `limit`. It runs only a few items ahead, so memory stays bounded."""
+    workers = min(core_count(), limit or core_count())
+    pool = ThreadPoolExecutor(workers)
+    running: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 4 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

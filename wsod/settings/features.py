@@ -1,0 +1,59 @@
+"""Settings of `features`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from wsod.errors import UserError
+from wsod.settings.checks import require, require_choice
+
+Pooling = Literal["map", "crop"]
+
+
+MAX_INPUT_SIZE = 2048
+
+
+POOLING_OF = {"size": "map", "attention": "map", "crop_size": "crop", "layer": "crop"}
+"""The other settings of features apply to both."""
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    backbone: str = "vit_small_patch14_reg4_dinov2.lvd142m"
+    size: int = 448
+    """The long side of the backbone's input, in pixels."""
+    flip: bool = False
+    attention: bool = True
+    """Whether to keep where a ViT's cells attend, by which refinement tells touching objects apart."""
+    pooling: Pooling = "map"
+    crop_size: int = 224
+    """The side that each window is warped to, in pixels."""
+    layer: str | None = None
+    """Where a crop's vector is taken; by default, before the classifier."""
+
+    def __post_init__(self) -> None:
+        require(32 <= self.size <= MAX_INPUT_SIZE, "size", self.size, f"from 32 to {MAX_INPUT_SIZE}")
+        require(32 <= self.crop_size <= 512, "crop-size", self.crop_size, "from 32 to 512")
+        require_choice("pooling", self.pooling, Pooling)
+        self.check_used(name for name in POOLING_OF if getattr(self, name) != getattr(FeatureSettings, name))
+
+    @property
+    def image_side(self) -> int:
+        """The long side that a picture is needed at. Small windows need all its detail."""
+        return self.size if self.pooling == "map" else MAX_INPUT_SIZE
+
+    def for_detection(self) -> "FeatureSettings":
+        """Without what only training needs."""
+        return replace(self, flip=False, attention=self.attention and self.pooling != "map")
+
+    def check_used(self, given: Iterable[str]) -> None:
+        """Refuse those of these settings that the pooling would ignore."""
+        if name := min(set(given) - self.stored().keys(), default=None):
+            raise UserError(
+                f"--{name.replace('_', '-')} is a setting of --pooling {POOLING_OF[name]}, not of {self.pooling}.\n"
+                "Maps take --size; crops take --crop-size and --layer."
+            )
+
+    def stored(self) -> dict[str, Any]:
+        """The settings that shape the features."""
+        return {name: value for name, value in vars(self).items() if POOLING_OF.get(name, self.pooling) == self.pooling}
