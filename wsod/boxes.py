@@ -1,10 +1,13 @@
 """Boxes are float32 rows x0, y0, x1, y1: continuous, from 0 to the upright picture's width or height."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 HIT_IOU = 0.5
 """A box with this IoU is taken to be on the object."""
+TILE_OVERLAP = 0.2
 
 
 def as_boxes(rows: ArrayLike) -> np.ndarray:
@@ -57,3 +60,16 @@ def hull(boxes: np.ndarray) -> np.ndarray:
 def boxes_of_stats(stats: np.ndarray) -> np.ndarray:
     """Boxes from OpenCV's rows of left, top, width, height and area."""
     return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(np.float32)
+
+
+def tile_windows(size: tuple[int, int], tile: int) -> np.ndarray:
+    """Evenly spread tiles of `tile` pixels, row by row, that cover a frame. Returns (n_tiles, 4) integers.
+
+    Neighbours share at least TILE_OVERLAP of a side. A tile is no larger than the frame.
+    """
+    spans = []
+    for side in size:
+        length = min(tile, side)
+        starts = np.linspace(0, side - length, 1 + math.ceil((side - length) / (length * (1 - TILE_OVERLAP))))
+        spans.append([(round(start), round(start) + length) for start in starts])
+    return np.array([(x0, y0, x1, y1) for y0, y1 in spans[1] for x0, x1 in spans[0]])

@@ -19,6 +19,12 @@ def stored_detections(records: Records) -> Detections:
     )
 
 
+def thresholds_of(records: Records) -> np.ndarray:
+    """(n_classes,): the score from which each class's boxes are confident."""
+    settings = records.header.settings
+    return np.array(settings.get("thresholds") or [settings["threshold"]] * len(records.header.classes))
+
+
 def confident_detections(
     records: Records, min_score: float | None = None, labels: np.ndarray | None = None
 ) -> Detections:
@@ -28,7 +34,7 @@ def confident_detections(
     Tags are those that the file was made with, or `labels` (n_images, n_classes): 1 present, −1 absent, 0 unknown.
     """
     detections, settings = stored_detections(records), records.header.settings
-    kept = detections.scores >= (settings["threshold"] if min_score is None else min_score)
+    kept = detections.scores >= (thresholds_of(records)[detections.box_classes] if min_score is None else min_score)
     tags = np.full(len(kept), settings["labelled"], np.int8)
     if labels is not None:
         tags = labels[detections.box_images, detections.box_classes]

@@ -29,6 +29,12 @@ class StoredModel:
         return ModelSettings.of(self.header.settings)
 
     @property
+    def thresholds(self) -> np.ndarray:
+        """(n_classes,): each class's own threshold, or else the model's."""
+        shared = np.full(len(self.header.classes), self.threshold)
+        return self.groups.get("thresholds", {}).get("classes", shared)
+
+    @property
     def refined(self) -> bool:
         return "head" in self.groups
 

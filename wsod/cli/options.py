@@ -53,5 +53,11 @@ preset = click.option(
     "--preset", type=click.Choice(list(PRESETS)), default=DEFAULT_PRESET, help="Time against accuracy."
 )
 no_masks = click.option("--no-masks", is_flag=True, help="Use no segmentation model.")
+no_box_prior = click.option(
+    "--no-box-prior", is_flag=True, help="Use no network that was pretrained on boxes. --no-masks implies it."
+)
+box_prior = click.option(
+    "--box-prior", metavar="NAME", help="The OWL-ViT or OWLv2 model that suggests boxes: a hub name, or a local folder."
+)
 backbone = click.option("--backbone", help="As in `features`; overrides the preset.")
 segmenter = click.option("--segmenter", help="As in `masks`; overrides the preset.")

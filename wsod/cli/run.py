@@ -19,13 +19,22 @@ from wsod.settings.proposals import Engine, Mode
 )
 @options.preset
 @options.no_masks
+@options.no_box_prior
+@options.box_prior
 @click.option("--no-refine", is_flag=True, help="Stop at the linear model.")
 @options.boxes
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="As in `proposals`.")
 @click.option("--engine", type=click.Choice(get_args(Engine)), help="As in `proposals`.")
 @click.option("--max-boxes", type=int, help="As in `proposals`.")
 @options.backbone
-@click.option("--size", type=int, help="As in `features`; overrides the preset.")
+@click.option(
+    "--size", type=int, help="The long side of the backbone's input, in pixels. By default it is chosen from the data."
+)
+@click.option(
+    "--tile",
+    type=int,
+    help="Work on overlapping tiles of this many original pixels; 0 turns tiles off. By default it is chosen from the data.",
+)
 @click.option("--l2", "--lambda", type=float, help="As in `train`.")
 @options.segmenter
 @click.option("--epochs", type=int, help="As in `refine`; overrides the preset.")

@@ -87,7 +87,8 @@ def tags_digest(classes: Sequence[str], labels: np.ndarray) -> np.ndarray:
     return np.array(digest([class_key(classes[column]) for column in np.flatnonzero(labels > 0).tolist()]), "S32")
 
 
-def check_trainable(source: Path, classes: Sequence[str], labels: np.ndarray) -> None:
+def check_trainable(source: Path, classes: Sequence[str], labels: np.ndarray, need_negatives: bool = True) -> None:
+    """The box prior can train a class from its name, and then needs no negatives."""
     if not classes:
         raise UserError(
             f"{source} has no tags.\nSort the pictures into a folder for each class, or pass a table of tags."
@@ -96,6 +97,8 @@ def check_trainable(source: Path, classes: Sequence[str], labels: np.ndarray) ->
         1: ("positive", "Tag some pictures with it, or remove the class."),
         -1: ("negative", "Add pictures without it: in a folder named `negative`, or with an empty tag."),
     }
+    if not need_negatives:
+        del remedies[-1]
     for label, (word, remedy) in remedies.items():
         if lacking := [repr(name) for name, column in zip(classes, labels.T, strict=True) if label not in column]:
             raise UserError(f"{source} has no {word} picture for the class {some_of(lacking)}.\n{remedy}")

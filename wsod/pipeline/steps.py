@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from wsod.artifacts.files import claim_output, read_header, replacing
 from wsod.artifacts.per_image import Job
+from wsod.datasets.corrections import Corrections
 from wsod.datasets.model import Dataset
 from wsod.settings import FeatureSettings, RunSettings
 from wsod.stages.detect import detect
@@ -50,6 +51,7 @@ class Pipeline:
     device: str
     memory: int | None
     skip_unreadable: bool
+    corrections: Corrections = field(default_factory=dict)
 
     @property
     def model(self) -> Path:

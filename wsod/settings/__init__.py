@@ -5,6 +5,7 @@ from wsod.settings.detect import DetectSettings
 from wsod.settings.features import FeatureSettings
 from wsod.settings.masks import MaskSettings
 from wsod.settings.presets import DEFAULT_PRESET, PRESETS, RunSettings
+from wsod.settings.prior import PriorSettings
 from wsod.settings.proposals import ProposalSettings
 from wsod.settings.refine import RefineSettings
 from wsod.settings.training import TrainSettings
@@ -16,6 +17,7 @@ __all__ = [
     "DetectSettings",
     "FeatureSettings",
     "MaskSettings",
+    "PriorSettings",
     "ProposalSettings",
     "RefineSettings",
     "RunSettings",

@@ -11,9 +11,10 @@ Pooling = Literal["map", "crop"]
 
 
 MAX_INPUT_SIZE = 2048
+MIN_TILE = 64
 
 
-POOLING_OF = {"size": "map", "attention": "map", "crop_size": "crop", "layer": "crop"}
+POOLING_OF = {"size": "map", "attention": "map", "tile": "map", "crop_size": "crop", "layer": "crop"}
 """The other settings of features apply to both."""
 
 
@@ -30,10 +31,13 @@ class FeatureSettings:
     """The side that each window is warped to, in pixels."""
     layer: str | None = None
     """Where a crop's vector is taken; by default, before the classifier."""
+    tile: int = 0
+    """If not 0, the backbone sees overlapping tiles of this many original pixels, each at `size`."""
 
     def __post_init__(self) -> None:
         require(32 <= self.size <= MAX_INPUT_SIZE, "size", self.size, f"from 32 to {MAX_INPUT_SIZE}")
         require(32 <= self.crop_size <= 512, "crop-size", self.crop_size, "from 32 to 512")
+        require(not self.tile or self.tile >= MIN_TILE, "tile", self.tile, f"0, or at least {MIN_TILE}")
         require_choice("pooling", self.pooling, Pooling)
         self.check_used(name for name in POOLING_OF if getattr(self, name) != getattr(FeatureSettings, name))
 
@@ -48,7 +52,7 @@ class FeatureSettings:
 
     def check_used(self, given: Iterable[str]) -> None:
         """Refuse those of these settings that the pooling would ignore."""
-        if name := min(set(given) - self.stored().keys(), default=None):
+        if name := min((name for name in given if not self._uses(name)), default=None):
             raise UserError(
                 f"--{name.replace('_', '-')} is a setting of --pooling {POOLING_OF[name]}, not of {self.pooling}.\n"
                 "Maps take --size; crops take --crop-size and --layer."
@@ -56,4 +60,7 @@ class FeatureSettings:
 
     def stored(self) -> dict[str, Any]:
         """The settings that shape the features."""
-        return {name: value for name, value in vars(self).items() if POOLING_OF.get(name, self.pooling) == self.pooling}
+        return {name: value for name, value in vars(self).items() if self._uses(name) and (value or name != "tile")}
+
+    def _uses(self, name: str) -> bool:
+        return POOLING_OF.get(name, self.pooling) == self.pooling

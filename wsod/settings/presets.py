@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from wsod.settings.features import FeatureSettings
 from wsod.settings.masks import MaskSettings
+from wsod.settings.prior import PriorSettings
 from wsod.settings.proposals import Engine, Mode, ProposalSettings
 from wsod.settings.refine import RefineSettings
 from wsod.settings.training import TrainSettings
@@ -21,12 +22,24 @@ class RunSettings:
     refine: RefineSettings | None = field(default_factory=RefineSettings)
     head_features: tuple[FeatureSettings, ...] = ()
     """If any, the head learns on these in place of `features`, and detects on the first."""
+    prior: PriorSettings | None = field(default_factory=PriorSettings)
+    """The box prior. It is used only together with `masks`."""
+    choose_size: bool = True
+    choose_tile: bool = True
+    """Whether the run may enlarge the head's input, and cut it into tiles, where the objects are small."""
+
+    @property
+    def uses_prior(self) -> bool:
+        return bool(self.prior and self.masks and self.refine)
 
     def varied(
         self,
         *,
         no_masks: bool = False,
         no_refine: bool = False,
+        no_box_prior: bool = False,
+        box_prior: str | None = None,
+        tile: int | None = None,
         mode: Mode | None = None,
         engine: Engine | None = None,
         max_boxes: int | None = None,
@@ -38,7 +51,7 @@ class RunSettings:
         seed: int | None = None,
     ) -> "RunSettings":
         """With the options of `wsod run`. The head's own features take the backbone too, and grow with the size."""
-        features = _with(self.features, backbone=backbone, size=size)
+        features = _with(self.features, backbone=backbone, size=size, tile=tile)
         return RunSettings(
             _with(self.proposals, mode=mode, engine=engine, max_boxes=max_boxes),
             features,
@@ -46,9 +59,12 @@ class RunSettings:
             None if no_masks else _with(self.masks, segmenter=segmenter),
             None if no_refine else _with(self.refine, epochs=epochs, seed=seed),
             tuple(
-                _with(scale, backbone=backbone, size=scale.size * features.size // self.features.size)
+                _with(scale, backbone=backbone, size=scale.size * features.size // self.features.size, tile=tile)
                 for scale in self.head_features
             ),
+            None if no_box_prior else _with(self.prior, detector=box_prior, tile=tile),
+            self.choose_size and size is None,
+            self.choose_tile and tile is None,
         )
 
 

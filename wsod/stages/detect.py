@@ -45,7 +45,12 @@ def detect(
         catalogue, inputs["features"] = features.catalogue, features.header.digest
     tagged = _tagged_classes(catalogue, tags, stored.header.classes) if tags else [None] * len(catalogue.images)
     catalogue = keyed(catalogue, [stored.digest, asdict(settings)], list(zip(catalogue.keys, tagged, strict=True)))
-    about = {"detect": asdict(settings), "threshold": stored.threshold, "labelled": tags is not None}
+    about = {
+        "detect": asdict(settings),
+        "threshold": stored.threshold,
+        "thresholds": stored.thresholds.tolist(),
+        "labelled": tags is not None,
+    }
 
     @contextmanager
     def worker(n_images: int) -> Iterator[Compute]:

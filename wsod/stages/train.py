@@ -33,6 +33,7 @@ def train(
     device: str = DEFAULT_DEVICE,
     memory: int | None = None,
     boxes: Dataset | None = None,
+    need_negatives: bool = True,
 ) -> Path:
     """`memory` caps this process's resident bytes. `boxes` are for the structured method alone.
 
@@ -46,9 +47,9 @@ def train(
     settings = settings.for_features(features, records.arrays)
     if ranks.count > 1 and settings.method != "soft-latent":
         raise UserError(f"--method {settings.method} runs in one process.\nStart it without torchrun.")
-    check_trainable(tags.source, tags.classes, tags.labels)
+    check_trainable(tags.source, tags.classes, tags.labels, need_negatives)
     labelled = labelled_rows(records, tags, tags.classes, ranks.share)
-    check_trainable(tags.source, tags.classes, labelled.labels)  # again: skipped pictures are gone now
+    check_trainable(tags.source, tags.classes, labelled.labels, need_negatives)  # again: skipped pictures are gone now
 
     inputs = {"features": records.header.digest, "tags": digest(labelled.rows, labelled.labels, tags.classes)}
     truths = boxed_images(boxes, records, labelled, tags.classes) if boxes else {}
