@@ -33,7 +33,7 @@ from wsod.settings.proposals import Engine, Mode
 @click.option(
     "--tile",
     type=int,
-    help="Work on overlapping tiles of this many original pixels; 0 turns tiles off. By default it is chosen from the data.",
+    help="Work on overlapping tiles of this many original pixels; 0 turns them off. The data sets the default.",
 )
 @click.option("--l2", "--lambda", type=float, help="As in `train`.")
 @options.segmenter
