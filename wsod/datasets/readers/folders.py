@@ -12,7 +12,9 @@ from wsod.errors import UserError, some_of
 
 DRAWN_MARKER = ".wsod-drawn"
 EXPORT_MARKER = ".wsod-export"
-"""A subfolder with one of these files holds pictures that wsod wrote, which are not the user's data."""
+RUN_MARKER = ".wsod-run"
+MARKERS = frozenset((DRAWN_MARKER, EXPORT_MARKER, RUN_MARKER))
+"""A subfolder with one of these files holds what wsod wrote, which is not the user's data."""
 SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 OTHER_PICTURES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm")
 
@@ -22,7 +24,7 @@ def list_files(root: Path) -> list[str]:
     found = []
     for folder, folders, files in os.walk(root, followlinks=True):
         here = Path(folder)
-        if here != root and (DRAWN_MARKER in files or EXPORT_MARKER in files):
+        if here != root and not MARKERS.isdisjoint(files):
             folders.clear()
             continue
         above = {path.resolve() for path in (here, *here.parents)} if folders else set()
@@ -96,7 +98,7 @@ def _empty_classes(root: Path, files: Sequence[str]) -> list[str]:
         and _visible(folder.name)
         and class_key(folder.name) not in NO_CLASS
         and folder.is_dir()
-        and not any(inner.is_dir() or inner.name in (DRAWN_MARKER, EXPORT_MARKER) for inner in folder.iterdir())
+        and not any(inner.is_dir() or inner.name in MARKERS for inner in folder.iterdir())
     ]
 
 
