@@ -50,6 +50,12 @@ class Entry:
     instances: list[Instance] | None = None
     stated_size: tuple[int, int] | None = None
 
+    @property
+    def unboxed(self) -> list[str]:
+        """The tags that have no box here. The image holds such objects, but nobody said where."""
+        boxed = {class_key(instance.name) for instance in self.instances or ()}
+        return [name for name in dict.fromkeys(self.tags or ()) if class_key(name) not in boxed]
+
 
 @dataclass(frozen=True)
 class Objects:
@@ -60,6 +66,8 @@ class Objects:
     difficult: np.ndarray
     crowd: np.ndarray | None = None
     """(n,) which of the difficult boxes are crowds. None stands for none of them."""
+    unboxed: tuple[int, ...] = ()
+    """Classes that the image holds without a box. A detection of one is neither right nor wrong."""
 
 
 NO_OBJECTS = Objects(as_boxes([]), np.empty(0, np.int64), np.empty(0, bool))
@@ -115,7 +123,7 @@ class Dataset:
     def tags(self) -> Tags:
         """A class whose instances in a picture are all difficult is unknown there."""
         tagged = [(row, name) for row, entry in enumerate(self.entries) for name in entry.tags or ()]
-        boxed = [(row, own.name) for row, entry in enumerate(self.entries) for own in entry.instances or ()]
+        boxed = [(row, found.name) for row, entry in enumerate(self.entries) for found in entry.instances or ()]
         classes = _distinct_classes([*self.declared_classes, *(name for _, name in tagged + boxed)])
         column = {class_key(name): index for index, name in enumerate(classes)}
         labels = np.zeros((len(self.entries), len(classes)), np.int8)
@@ -140,9 +148,14 @@ class Dataset:
             limits = [sizes.get(index, (np.inf, np.inf)) for index in range(len(counts))]
             boxes = clip(boxes, np.repeat(np.reshape(limits, (-1, 2)), counts, axis=0))
         spans = starmap(slice, pairwise(accumulate(counts, initial=0)))
+
+        def objects_of(entry: Entry, span: slice) -> Objects:
+            unboxed = tuple(column[key] for key in map(class_key, entry.unboxed) if key in column)
+            return Objects(boxes[span], columns[span], difficult[span], crowd[span], unboxed)
+
         return [
-            None if entry.instances is None else Objects(boxes[own], columns[own], difficult[own], crowd[own])
-            for entry, own in zip(self.entries, spans, strict=True)
+            None if entry.instances is None else objects_of(entry, span)
+            for entry, span in zip(self.entries, spans, strict=True)
         ]
 
 
