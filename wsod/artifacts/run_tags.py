@@ -1,4 +1,4 @@
-"""tags.json: a run's data and its tags, so that later commands need only the run's folder."""
+"""run-tags.json: a run's data and its tags, so that later commands need only the run's folder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from wsod.artifacts.json_files import read_json, write_json
 from wsod.datasets.model import Tags
 
-RUN_TAGS, TEST_TAGS = "tags.json", "test-tags.json"
+RUN_TAGS, TEST_TAGS = "run-tags.json", "run-test-tags.json"
 VERSION = 1
 
 
