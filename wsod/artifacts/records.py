@@ -19,6 +19,8 @@ RAGGED = {
     "box_classes": "offsets",
     "masks": "offsets",
     "stability": "offsets",
+    "embeddings": "offsets",
+    "cues": "offsets",
     "vectors": "offsets",
     "mirror_vectors": "offsets",
     "attention": "cell_offsets",

@@ -13,9 +13,10 @@ from wsod.boxes import rescale
 from wsod.errors import UserError, some_of
 from wsod.networks.backbone import Backbone
 from wsod.networks.devices import fast_dtype, normalised_pixels
+from wsod.networks.self_check import agreed_device, trial_image
+from wsod.networks.weights import ALEXNET
 from wsod.settings.features import MAX_INPUT_SIZE
 
-ALEXNET = "alexnet"
 ALEXNET_LAYERS = {"fc6": "classifier.2", "fc7": "classifier.5"}
 VGG_LAYERS = {"fc6": "pre_logits.act1", "fc7": "pre_logits.act2"}
 """Both are taken after their ReLU."""
@@ -30,15 +31,18 @@ class CropNetwork:
     """`layer` is fc6, fc7 or the name of any module; by default, the last one before the classifier."""
 
     def __init__(self, name: str, layer: str | None, side: int, device: torch.device) -> None:
-        self.device, self.dtype = device, fast_dtype(device)
-        self.batch_size = CPU_BATCH if device.type == "cpu" else DEVICE_BATCH
         if name == ALEXNET:
-            self.model, preset = _alexnet().to(device, self.dtype), AlexNet_Weights.IMAGENET1K_V1.transforms()
+            model, preset = _alexnet(), AlexNet_Weights.IMAGENET1K_V1.transforms()
+            pixels = normalised_pixels(trial_image(), (224, 224), preset.mean, preset.std, torch.device("cpu"))
+            device = agreed_device("AlexNet", device, lambda where: [model.to(where)(pixels.to(where))])
+            self.model, self.dtype = model.to(device, fast_dtype(device)), fast_dtype(device)
             self.mean, self.std, self.size, layer = preset.mean, preset.std, (side, side), layer or "fc7"
         else:
-            backbone = Backbone(name, side, device)
+            backbone = Backbone(name, side, device, keep_layers=bool(layer))
+            device, self.dtype = backbone.device, backbone.dtype
             self.model, self.mean, self.std = backbone.model, backbone.mean, backbone.std
             self.size = backbone.input_size((side, side))
+        self.device, self.batch_size = device, CPU_BATCH if device.type == "cpu" else DEVICE_BATCH
         if layer:
             _module(self.model, name, layer).register_forward_hook(_leave)
         try:

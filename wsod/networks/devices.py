@@ -1,6 +1,5 @@
 """Where and how torch computes: device, precision and threads."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,13 +10,17 @@ from PIL import Image
 from wsod.errors import UserError
 from wsod.runtime.threads import core_count
 
-# Stored feature maps are memory-mapped read-only, and only ever read.
-warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
-
 
 def as_tensor(array: np.ndarray) -> torch.Tensor:
     """A view of the array, which the caller must not write to."""
-    return torch.from_numpy(array)
+    return torch.from_numpy(array if array.flags.writeable else np.asarray(_Unprotected(array)))
+
+
+class _Unprotected:
+    """A read-only array's memory without that mark, of which torch would warn. It keeps the array alive."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.__array_interface__ = array, array.__array_interface__ | {"data": (array.ctypes.data, False)}
 
 
 def pick_device(name: str) -> torch.device:
@@ -36,7 +39,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     return torch.bfloat16 if native else torch.float32
 
 

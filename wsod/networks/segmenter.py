@@ -41,15 +41,15 @@ class Segmenter:
         self.batcher = None if device.type == "cpu" else Batcher(self._embed, max(1, GPU_BATCH_PIXELS // size**2))
 
     @torch.inference_mode()
-    def _embed(self, pixels: torch.Tensor, n_wanted: int) -> list[list[torch.Tensor]]:
+    def _embed(self, pixels: torch.Tensor) -> list[list[torch.Tensor]]:
         levels = self.model.get_image_embeddings(pixels)
-        return [[level[index : index + 1] for level in levels] for index in range(n_wanted)]
+        return [[level[index : index + 1] for level in levels] for index in range(len(pixels))]
 
     @torch.inference_mode()
     def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray) -> Candidates:
         """Three masks for each of the points (n, 2), which are in shares of width and height."""
         pixels = normalised_pixels(image, (self.size, self.size), MEAN, STD, self.device).to(self.dtype)
-        (embeddings,) = self.batcher([pixels]) if self.batcher else self._embed(pixels, 1)
+        (embeddings,) = self.batcher([pixels]) if self.batcher else self._embed(pixels)
         prompts = torch.from_numpy(points[None, :, None] * self.size).float().to(self.device)
         if self.tuned:
             logits = sam.mask_logits(self.model, embeddings, prompts)

@@ -11,6 +11,8 @@ Item = TypeVar("Item")
 LOG_SECONDS = 30
 
 log = logging.getLogger("wsod")
+detail = log.getChild("detail")
+"""For what speaks of files and solvers, and not of the user's task. `run` shows it only when asked."""
 
 
 class ToStderr(logging.Handler):
@@ -55,6 +57,6 @@ def track(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
 
 def log_outcome(solver: str, converged: bool, figures: str) -> None:
     if converged:
-        log.info("%s converged in %s.", solver, figures)
+        detail.info("%s converged in %s.", solver, figures)
     else:
-        log.warning("%s did NOT converge in %s.", solver, figures)
+        detail.warning("%s did NOT converge in %s.", solver, figures)

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from wsod.runtime.control_groups import cpu_quota, memory_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+WAITING_ROOMS: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+"""For each living object that gathers work for a GPU, how many threads may wait in it."""
 
 _cpu_quota = cache(cpu_quota)
 
@@ -25,7 +28,9 @@ def core_count() -> int:
 
 def memory_limit() -> int:
     """This process's share, in bytes, of the memory that the machine has and its control group allows."""
-    return int(min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_quota())) // _local_ranks()
+    import psutil
+
+    return int(min(psutil.virtual_memory().total, memory_quota())) // _local_ranks()
 
 
 def _local_ranks() -> int:
@@ -34,8 +39,12 @@ def _local_ranks() -> int:
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None) -> Iterator[Result]:
-    """Like `map`, with one thread a core, up to `limit`. It runs only a few items ahead, so memory stays bounded."""
-    workers = min(core_count(), limit or core_count())
+    """Like `map`, with one thread a core, up to `limit`. It runs only a few items ahead, so memory stays bounded.
+
+    Threads that wait for a GPU use no core, so they come on top.
+    """
+    workers = core_count() + max(WAITING_ROOMS.values(), default=0)
+    workers = min(workers, limit or workers)
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[Result]] = deque()
     try:

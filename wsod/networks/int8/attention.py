@@ -22,7 +22,7 @@ def attend(
     n_images, n_heads, n_queries, width = queries.shape
     mixed, totals = queries.new_empty(n_images * n_heads, n_queries, width), torch.empty(n_images * n_heads, n_queries)
     at_once = max(1, CACHED_NUMBERS // (n_queries * keys.shape[2]))
-    parts = (*(own.flatten(0, 1).contiguous() for own in (queries, keys, values)), mixed, totals)
+    parts = (*(heads.flatten(0, 1).contiguous() for heads in (queries, keys, values)), mixed, totals)
     maps = queries.new_empty(min(at_once, len(mixed)), n_queries, keys.shape[2])
     for some_queries, some_keys, some_values, out, sums in zip(*(part.split(at_once) for part in parts), strict=True):
         weights = _multiply(some_queries, some_keys.mT, maps[: len(out)])

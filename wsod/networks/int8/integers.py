@@ -45,7 +45,7 @@ class IntegerLinear:
         steps = weights.abs().amax(1).clamp(min=1e-20) / 127
         codes = weights.div(steps[:, None]).round_()
         self.codes = codes.to(torch.int8).T
-        self.columns = torch.stack([gains * own for own in (steps, steps * codes.sum(1), bias)]).numpy()
+        self.columns = torch.stack([gains * column for column in (steps, steps * codes.sum(1), bias)]).numpy()
 
     def __call__(self, inputs: Coded) -> Sums:
         return Sums(torch._int_mm(torch.from_numpy(inputs.codes), self.codes).numpy(), inputs.ranges, self.columns)

@@ -10,13 +10,10 @@ from wsod.networks.int8.attention import attend
 from wsod.networks.int8.integers import IntegerLinear, IntegerMlp, add, by_head
 from wsod.networks.int8.packed import pack_linears
 
-INTEGER_MODELS = ("vit_small_patch14_reg4_dinov2", "vit_base_patch14_reg4_dinov2")
-"""Those whose features were compared with float32's. Other ViTs can have outliers that 8 bits do not hold."""
 
-
-def speed_up(model: Any) -> None:
-    """The model is in float32, and must then be turned to bfloat16."""
-    if model.pretrained_cfg.get("architecture") in INTEGER_MODELS:
+def speed_up(model: Any, integers: bool) -> None:
+    """The model is in float32, and must then be turned to bfloat16. Only a DINOv2 can have `integers`."""
+    if integers:
         model.blocks = nn.Sequential(*map(IntegerBlock, model.blocks))
         _remember_positions(model)
     for module in list(model.modules()):
@@ -29,7 +26,7 @@ def speed_up(model: Any) -> None:
 
 def _is_plain(attention: Any) -> bool:
     extras = (getattr(attention, name, None) for name in ("q_norm", "k_norm", "norm", "gate"))
-    return type(attention) is Attention and all(own is None or isinstance(own, nn.Identity) for own in extras)
+    return type(attention) is Attention and all(isinstance(extra, nn.Identity | None) for extra in extras)
 
 
 class CachedAttention(nn.Module):
