@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, layer_norm, linear, max_pool2d
+from torch.nn.functional import max_pool2d
 
 from wsod.networks.int8.attention import attend
 from wsod.networks.int8.integers import IntegerLinear, IntegerMlp, add, by_head
@@ -74,39 +74,3 @@ def _windows(heads: Tensor, window: int) -> Tensor:
 
 def _halved(maps: Tensor) -> Tensor:
     return max_pool2d(maps.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1).contiguous()
-
-
-def mask_logits(model: Any, levels: list[Tensor], points: Tensor) -> Tensor:
-    """What the model gives for one picture's maps and points (1, n_points, 1, 2), as (3 n_points, side, side).
-
-    The model's own decoder copies every map for each point, in a layout that makes all sums with them slow.
-    """
-    decoder, (fine, middle, coarse) = model.mask_decoder, levels
-    prompts, no_mask = model.prompt_encoder(points, torch.ones_like(points[..., 0], dtype=torch.int), None, None)
-    n_points, side = prompts.shape[1], coarse.shape[-1]
-    outputs = torch.cat([decoder.obj_score_token.weight, decoder.iou_token.weight, decoder.mask_tokens.weight])
-    tokens = torch.cat([outputs.expand(1, n_points, -1, -1), prompts.to(outputs.dtype)], dim=2)
-    coarse, places = (
-        own.contiguous(memory_format=torch.channels_last)
-        for own in (coarse + no_mask, model.get_image_wide_positional_embeddings())
-    )
-    tokens, cells = decoder.transformer(tokens, coarse.expand(n_points, -1, -1, -1), places, None)
-
-    # Each transposed convolution makes 2 × 2 cells of one. They stay together until the masks are known.
-    norm = decoder.upscale_layer_norm
-    cells = _quartered(decoder.upscale_conv1, cells.view(n_points, side, side, -1))
-    cells += middle.reshape(-1, side, 2, side, 2).permute(1, 3, 2, 4, 0).contiguous()
-    cells = _quartered(
-        decoder.upscale_conv2, gelu(layer_norm(cells, norm.weight.shape, norm.weight, norm.bias, norm.eps))
-    )
-    cells += fine.reshape(-1, side, 2, 2, side, 2, 2).permute(1, 4, 2, 5, 3, 6, 0).contiguous()
-    layers = decoder.output_hypernetworks_mlps
-    weights = torch.stack([layers[mask](tokens[0, :, 2 + mask]) for mask in (1, 2, 3)], dim=1)
-    logits = (weights @ gelu(cells).flatten(1, -2).mT).view(-1, side, side, 2, 2, 2, 2)
-    return logits.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 4 * side, 4 * side)
-
-
-def _quartered(convolution: Any, cells: Tensor) -> Tensor:
-    """From (..., n_inputs) to (..., 2, 2, n_outputs)."""
-    weights = convolution.weight.permute(2, 3, 1, 0).flatten(0, 2)
-    return linear(cells, weights, convolution.bias.repeat(4)).unflatten(-1, (2, 2, -1))
