@@ -23,7 +23,7 @@ def read_annotations(split: Path) -> dict[tuple[str, str], np.ndarray]:
         for thing in ElementTree.parse(split.parents[2] / "Annotations" / f"{name}.xml").findall("object"):
             x0, y0, x1, y1 = (float(thing.findtext(f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax"))
             rows[thing.findtext("name"), name].append((x0 - 1, y0 - 1, x1, y1, int(thing.findtext("difficult"))))
-    return {key: np.array(own) for key, own in rows.items()}
+    return {key: np.array(boxes) for key, boxes in rows.items()}
 
 
 def loop_map(detections: Path, split: Path) -> float:
@@ -35,8 +35,8 @@ def loop_map(detections: Path, split: Path) -> float:
         boxes, scores = file["boxes"][()], file["scores"][()]
     aps = []
     for column, name in enumerate(classes):
-        own, taken, hits = np.flatnonzero(columns == column), set(), []
-        for index in own[np.argsort(-scores[own], kind="stable")]:
+        indices, taken, hits = np.flatnonzero(columns == column), set(), []
+        for index in indices[np.argsort(-scores[indices], kind="stable")]:
             box, true, hit = boxes[index], truth.get((name, ids[index])), False
             if true is not None:
                 sides = np.maximum(np.minimum(true[:, 2:4], box[2:]) - np.maximum(true[:, :2], box[:2]), 0)

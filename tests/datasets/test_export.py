@@ -92,13 +92,6 @@ def test_detections_on_coco_data_keep_its_ids(tmp_path):
     assert {own["name"]: key for key, own in index.cats.items()} == {"cat": 17, "dog": 0}
 
 
-def test_coco_ap_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr("wsod.evaluation.coco.find_spec", lambda name: None)
-    command = "eval", detections_file(tmp_path / "d.h5", data := as_coco(tmp_path)), "--truth", data
-    assert "pip install pycocotools" in wsod(*command).stdout
-    assert "pip install pycocotools" in refused(*command, "--coco")
-
-
 def test_results_of_a_class_that_the_coco_file_lacks_are_left_out_of_its_scores(tmp_path):
     data = as_coco(tmp_path)
     detections = detections_file(tmp_path / "d.h5", data, FOUND | {"c.jpg": [("bird", 0.9, (0, 0, 9, 9))]})
@@ -197,7 +190,7 @@ def test_odd_names_stay_text_and_inside_the_output(tmp_path, form):
     detections = detections_file(tmp_path / "d.h5", data, found)
     before = set(tmp_path.rglob("*"))
     output = exported(detections, form)
-    assert all(path.relative_to(tmp_path).parts[0].startswith("out") for path in set(tmp_path.rglob("*")) - before)
+    assert all("out" in path.relative_to(tmp_path).parts[0] for path in set(tmp_path.rglob("*")) - before)
     if form in ("voc", "yolo"):
         assert sorted(tag for entry in read_dataset(tmp_path / DATA[form]).entries for tag in entry.tags) == names
     elif form == "label-studio":

@@ -114,10 +114,10 @@ def test_matlab_proposals_are_y_first_and_count_from_1(data, save):
 
 @pytest.mark.parametrize("save", [save_v5, save_v73])
 def test_scores_rank_the_boxes_and_repeats_go(data, save):
-    boxes = [np.vstack([own, own]) for own in MATLAB]
-    save(data.parent / "file", boxes=boxes, images=NAMES, boxScores=[np.arange(len(own))[:, None] for own in boxes])
-    assert imported(data, "wsddn") == [[own[0], *own[:0:-1]] for own in PROPOSALS]
-    assert imported(data, "wsddn", "--max-boxes", 2) == [[own[0], own[-1]] for own in PROPOSALS]
+    boxes = [np.vstack([item, item]) for item in MATLAB]
+    save(data.parent / "file", boxes=boxes, images=NAMES, boxScores=[np.arange(len(item))[:, None] for item in boxes])
+    assert imported(data, "wsddn") == [[item[0], *item[:0:-1]] for item in PROPOSALS]
+    assert imported(data, "wsddn", "--max-boxes", 2) == [[item[0], item[-1]] for item in PROPOSALS]
 
 
 @pytest.mark.parametrize("protocol", range(6))
@@ -158,18 +158,18 @@ def test_a_pickle_with_other_objects_is_refused(data):
 
 @pytest.mark.parametrize("save", [save_v5, save_v73])
 def test_the_authors_struct_array(data, save):
-    struct = {"x": [own.T for own in VECTORS], "mirror_x": [-own.T for own in VECTORS]}
+    struct = {"x": [item.T for item in VECTORS], "mirror_x": [-item.T for item in VECTORS]}
     save(data.parent / "file", featTrain=struct, boxesTrain=MATLAB)
-    assert imported(data, "feat-train", kind="features") == [own.tolist() for own in BOXES]
+    assert imported(data, "feat-train", kind="features") == [item.tolist() for item in BOXES]
     assert imported(data, "feat-train", kind="features", field="mirror_vectors") == [(-v).tolist() for v in VECTORS]
 
 
 def test_npz_as_one_file_a_stack_or_a_folder(data):
-    file, wanted = data.parent / "file", [own.tolist() for own in VECTORS]
+    file, wanted = data.parent / "file", [item.tolist() for item in VECTORS]
     save_npz(file, **flat())
     assert imported(data, "npz", kind="features", field="vectors") == wanted
-    save_npz(file, images=NAMES, boxes=[own[:1] for own in BOXES], vectors=[own[:1] for own in VECTORS])
-    assert imported(data, "npz", kind="features", field="vectors") == [own[:1] for own in wanted]
+    save_npz(file, images=NAMES, boxes=[item[:1] for item in BOXES], vectors=[item[:1] for item in VECTORS])
+    assert imported(data, "npz", kind="features", field="vectors") == [item[:1] for item in wanted]
     file.unlink()
     file.mkdir()
     for name, boxes, vectors in zip(NAMES, BOXES, VECTORS, strict=True):
@@ -196,7 +196,7 @@ def test_imported_proposals_take_features(data):
 
 
 def test_boxes_that_do_not_fit_get_the_remedy(data):
-    save_v5(data.parent / "file", boxes=[own[:, [1, 0, 3, 2]] for own in MATLAB], images=NAMES)
+    save_v5(data.parent / "file", boxes=[item[:, [1, 0, 3, 2]] for item in MATLAB], images=NAMES)
     message = refused(*arguments(data, "fast-rcnn"))
     assert "do not fit 2 of 3 pictures; 000005.png is 200 × 100 pixels, but has the box 1, 10, 180, 50" in message
     assert "--corners matlab-xy" in message
@@ -211,12 +211,17 @@ def test_an_unreadable_picture_can_be_skipped(data):
     assert imported(data, "wsddn", "--skip-unreadable") == PROPOSALS[::2]
 
 
+def test_one_matrix_holds_the_proposals_of_one_image(data):
+    save_v5(data.parent / "file", boxes=MATLAB[0])
+    assert imported(data.with_name("000005.png"), "fast-rcnn") == PROPOSALS[:1]
+
+
 @pytest.mark.parametrize(
     ("save", "form", "contents", "words"),
     [
-        (save_v5, "wsddn", {"boxes": [2 * own for own in MATLAB]}, "at its full size"),
+        (save_v5, "wsddn", {"boxes": [2 * item for item in MATLAB]}, "at its full size"),
         (save_v5, "wsddn", {"boxes": MATLAB[:2]}, "2 images and no names"),
-        (save_v5, "wsddn", {"boxes": MATLAB[0]}, "not a cell array"),
+        (save_v5, "wsddn", {"boxes": MATLAB[0]}, "1 images and no names"),
         (save_v5, "wsddn", {"windows": MATLAB}, "has no `boxes`"),
         (save_v5, "wsddn", {"boxes": [np.ones((2, 5))] * 3}, "not rows of 4 numbers"),
         (save_v5, "wsddn", {"boxes": MATLAB, "images": ["a", "b", "000005"]}, "lacks 2 of the 3 pictures"),

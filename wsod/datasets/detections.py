@@ -1,4 +1,4 @@
-"""Scored boxes for a set of pictures, whichever tool made them."""
+"""Scored boxes for a set of images, whichever tool made them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +19,8 @@ class Detections:
     scores: np.ndarray
     class_scores: np.ndarray | None = None
     """(n_images, n_classes): how likely each image is to hold each class, where the tool says."""
+    by_person: np.ndarray | None = None
+    """(n_boxes,) bool: which boxes a person drew or accepted. None stands for none of them."""
 
     def where(self, kept: np.ndarray | slice) -> "Detections":
         """Some of the boxes, by mask or index."""
@@ -32,12 +34,26 @@ class Detections:
             box_classes=self.box_classes[kept],
             boxes=boxes,
             scores=self.scores[kept],
+            by_person=None if self.by_person is None else self.by_person[kept],
         )
 
     def by_image(self) -> Iterator["Detections"]:
         """Each image's boxes in turn. They must be in order of image, as stored ones are."""
         starts = np.searchsorted(self.box_images, np.arange(len(self.images) + 1)).tolist()
         return (self.where(slice(start, end)) for start, end in pairwise(starts))
+
+    def of_images(self, rows: Sequence[int]) -> "Detections":
+        """Only these images, in this order. One may come twice. The boxes must be in order of image."""
+        chosen, starts = np.array(rows, np.int64), np.searchsorted(self.box_images, np.arange(len(self.images) + 1))
+        counts = np.diff(starts)[chosen]
+        box_images = np.repeat(np.arange(len(chosen)), counts)
+        kept = np.arange(len(box_images)) + (starts[chosen] - np.cumsum(counts) + counts)[box_images]
+        return replace(
+            self.where(kept),
+            images=[self.images[row] for row in rows],
+            box_images=box_images,
+            class_scores=None if self.class_scores is None else self.class_scores[chosen],
+        )
 
     def renumbered(
         self, places: np.ndarray, columns: np.ndarray, images: Sequence[str], classes: Sequence[str]
@@ -49,6 +65,8 @@ class Detections:
             class_scores[np.ix_(places, columns)] = self.class_scores
             class_scores = class_scores[:-1, :-1]
         box_images, box_classes = places[self.box_images], columns[self.box_classes]
-        moved = Detections([*images], [*classes], box_images, box_classes, self.boxes, self.scores, class_scores)
+        moved = Detections(
+            [*images], [*classes], box_images, box_classes, self.boxes, self.scores, class_scores, self.by_person
+        )
         kept = (box_images >= 0) & (box_classes >= 0)
         return moved if kept.all() else moved.where(kept)

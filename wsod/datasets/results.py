@@ -2,16 +2,16 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 
-from wsod.boxes import as_boxes
 from wsod.datasets.detections import Detections
 from wsod.datasets.model import Dataset, class_key
+from wsod.datasets.names import bare, stem
 from wsod.datasets.readers.coco import box_of_bbox, id_from_text, id_key, objects_in, referred, text_field
 from wsod.datasets.readers.text import (
     column_key,
@@ -25,17 +25,41 @@ from wsod.datasets.readers.text import (
 from wsod.errors import UserError, some_of
 
 CSV_HEADER = ["image", "class", "score", "x0", "y0", "x1", "y1"]
+PERSON, MACHINE = "person", "wsod"
+"""Whose a box is."""
 
 Row = tuple[str, str, list[float]]
 
 
 def write_csv(detections: Detections, stream: TextIO) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(CSV_HEADER)
-    columns = detections.box_images, detections.box_classes, detections.scores.tolist(), detections.boxes
-    for image, column, score, box in zip(*columns, strict=True):
+    """With people's boxes among them, a further column says whose each box is."""
+    marked = detections.by_person is not None
+    write_rows([[*CSV_HEADER, "source"] if marked else CSV_HEADER], stream)
+    write_rows(csv_rows(detections), stream)
+
+
+def csv_rows(detections: Detections) -> Iterator[list[str]]:
+    """The cells of each box. A machine's box is rounded to a hundredth of a pixel, and a person's is exact."""
+    columns = detections.box_images, detections.box_classes, detections.scores, detections.boxes
+    for index, (image, column, score, box) in enumerate(zip(*(array.tolist() for array in columns), strict=True)):
         names = guard_formula(detections.images[image]), guard_formula(detections.classes[column])
-        writer.writerow([*names, f"{score:.8g}", *(f"{side:.2f}" for side in box)])
+        if detections.by_person is not None and detections.by_person[index]:
+            yield [*names, f"{score:.8g}", *map(repr, box), PERSON]
+        else:
+            source = [] if detections.by_person is None else [MACHINE]
+            yield [*names, f"{score:.8g}", *(f"{side:.2f}" for side in box), *source]
+
+
+def write_rows(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
+    """Lines end in LF. A row with a CR is quoted, which the csv module does by itself only from Python 3.13."""
+    plain, quoted = (csv.writer(stream, lineterminator="\n", quoting=how) for how in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
+    for row in rows:
+        (quoted if any("\r" in str(cell) for cell in row) else plain).writerow(row)
+
+
+def one_line(name: str) -> str:
+    """Percent-encode the line breaks in a name, and spaces at its ends, which a line of results cannot hold."""
+    return re.sub(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]|^\s|\s$", lambda match: quote(match[0]), name)
 
 
 def read_results(path: Path, truth: Dataset) -> Detections:
@@ -43,7 +67,7 @@ def read_results(path: Path, truth: Dataset) -> Detections:
     if path.is_dir() or path.suffix.lower() == ".txt":
         rows = list(_voc_rows(path, truth.tags().classes))
     elif path.suffix.lower() in (".csv", ".tsv"):
-        rows = list(_csv_rows(path))
+        rows = list(_table_rows(path))
     elif path.suffix.lower() == ".json":
         rows = list(_coco_rows(path, truth))
     else:
@@ -52,23 +76,35 @@ def read_results(path: Path, truth: Dataset) -> Detections:
             "Pass detections.h5, a CSV, COCO results or a folder of VOC result files."
         )
     images = {name: index for index, name in enumerate(dict.fromkeys(row[0] for row in rows))}
+    spelt = _spellings(truth.paths)
     names = {name: index for index, name in enumerate(dict.fromkeys(row[1] for row in rows))}
     numbers = np.array([row[2] for row in rows]).reshape(-1, 5)
     return Detections(
-        list(images),
+        [spelt.get(name, name) for name in images],
         list(names),
         np.array([images[row[0]] for row in rows], np.int64),
         np.array([names[row[1]] for row in rows], np.int64),
-        as_boxes(numbers[:, 1:]),
+        numbers[:, 1:],
         numbers[:, 0],
     )
 
 
-def _csv_rows(path: Path) -> Iterator[Row]:
+def _spellings(paths: Sequence[str]) -> dict[str, str]:
+    """From the ways in which a text file gives back a name with line breaks or outer spaces, to that name."""
+    names = {form for path in paths for form in (path, bare(path), stem(path))}
+    spelt = {}
+    for name in sorted(name for name in names if one_line(name) != name):
+        spelt |= dict.fromkeys((one_line(name), name.strip(), re.sub(r"\r\n?", "\n", name).strip()), name)
+    return {text: name for text, name in spelt.items() if text not in names}
+
+
+def _table_rows(path: Path) -> Iterator[Row]:
     table = read_rows(path, lambda keys: set(CSV_HEADER) <= set(keys), "the columns " + ",".join(CSV_HEADER))
     columns = [[*map(column_key, table.header)].index(name) for name in CSV_HEADER]
     for line, row in table.rows:
         image, name = (unguard_formula(row[column]) for column in columns[:2])
+        if image and not any(row[column] for column in columns[1:]):
+            continue  # an image with no objects
         if not image or not name:
             raise UserError(f"{path}, line {line}: the image or the class is empty.\nFill it in, or remove the row.")
         where = f"{path}, line {line}"

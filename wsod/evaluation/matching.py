@@ -35,18 +35,27 @@ class Truth:
         return Truth(self.images[kept], self.boxes[kept], self.classes[kept], self.difficult[kept], self.crowd[kept])
 
 
+def pairs_of_equal_keys(keys: np.ndarray, true_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of a box and a true box that share a key, such as their image, as two index arrays.
+
+    keys: (n_boxes,). true_keys: (n_true,), sorted.
+    """
+    starts = np.searchsorted(true_keys, keys)
+    counts = np.searchsorted(true_keys, keys, "right") - starts
+    boxes = np.repeat(np.arange(len(keys)), counts)
+    return boxes, np.arange(len(boxes)) + (starts - np.cumsum(counts) + counts)[boxes]
+
+
 def pairs_in_same_image(images: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     """For boxes in `images` (n_boxes,), every (box, true box) pair that shares an image, as two index arrays."""
-    starts = np.searchsorted(truth.images, np.arange(images.max(initial=0) + 2))
-    counts = np.diff(starts)[images]
-    boxes = np.repeat(np.arange(len(images)), counts)
-    return boxes, np.arange(len(boxes)) + (starts[images] - np.cumsum(counts) + counts)[boxes]
+    return pairs_of_equal_keys(images, truth.images)
 
 
 def best_matches(images: np.ndarray, boxes: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     """Each box's highest IoU in its image, and that true box (the first in a tie; −1 if there is none)."""
     box, true = pairs_in_same_image(images, truth)
-    overlaps = iou(boxes[box].astype(np.float64), truth.boxes[true])
+    # Rounded, so that an IoU of exactly a half in the files' decimals is a half here too.
+    overlaps = iou(boxes[box].astype(np.float64), truth.boxes[true]).round(12)
     highest, matched = np.zeros(len(boxes)), np.full(len(boxes), -1)
     np.maximum.at(highest, box, overlaps)
     tops = np.flatnonzero(overlaps == highest[box])

@@ -33,36 +33,48 @@ class Scores:
 
 def score_classes(detections: Detections, labels: np.ndarray, objects: Sequence[Objects | None]) -> list[Scores]:
     """labels (n_images, n_classes) and objects (n_images) follow the detections' images and classes."""
-    boxed = np.array([found is not None for found in objects])
+    judged = have_truth(detections, objects)
     truth = Truth.of([found or NO_OBJECTS for found in objects])
     results = []
     for column, tags in enumerate(labels.T):
-        own = np.flatnonzero(detections.box_classes == column)
-        ranked = detections.where(own[best_first(detections.scores[own])])
+        rows = np.flatnonzero(detections.box_classes == column)
+        rows = rows[best_first(detections.scores[rows])]
+        ranked = detections.where(rows)
         if detections.class_scores is None:
             image_scores = np.full(len(tags), -np.inf)
             np.maximum.at(image_scores, ranked.box_images, ranked.scores)
         else:
             image_scores = detections.class_scores[:, column]
         classification = classification_ap(image_scores[tags != 0], tags[tags != 0] > 0) if 1 in tags else None
-        scored = ranked if boxed.all() else ranked.where(boxed[ranked.box_images])
+        scored = ranked if judged[rows].all() else ranked.where(judged[rows])
         results.append(_score_boxes(scored, truth, column, classification))
     return results
 
 
+def have_truth(detections: Detections, objects: Sequence[Objects | None]) -> np.ndarray:
+    """(n_boxes,) which boxes are right or wrong. One is neither where its image or its class has only a tag."""
+    known = np.ones((len(objects), len(detections.classes)), bool)
+    for row, found in enumerate(objects):
+        if found is None or found.unboxed:
+            known[row, slice(None) if found is None else list(found.unboxed)] = False
+    return known[detections.box_images, detections.box_classes]
+
+
 def _score_boxes(ranked: Detections, truth: Truth, column: int, classification: float | None) -> Scores:
     of_class = truth.classes == column
-    own, crowds, others = (truth.where(kept) for kept in (of_class & ~truth.crowd, of_class & truth.crowd, ~of_class))
-    n_objects = int((~own.difficult).sum())
+    objects, crowds, others = (
+        truth.where(kept) for kept in (of_class & ~truth.crowd, of_class & truth.crowd, ~of_class)
+    )
+    n_objects = int((~objects.difficult).sum())
     if not n_objects:
         return Scores(classification_map=classification)
-    overlaps, matched = best_matches(ranked.box_images, ranked.boxes, own)
-    hits, counted = judge(overlaps, matched, own)
+    overlaps, matched = best_matches(ranked.box_images, ranked.boxes, objects)
+    hits, counted = judge(overlaps, matched, objects)
     if len(crowds.boxes):
         counted &= hits | ~in_crowd(ranked.box_images, ranked.boxes, crowds)
     eleven_points, all_points = average_precision(hits[counted], n_objects)
 
-    positives = np.unique(own.images[~own.difficult])
+    positives = np.unique(objects.images[~objects.difficult])
     in_positives = np.flatnonzero(np.isin(ranked.box_images, positives))
     argmax = in_positives[np.unique(ranked.box_images[in_positives], return_index=True)[1]]
     best = np.flatnonzero(counted)[:n_objects]
@@ -73,8 +85,8 @@ def _score_boxes(ranked: Detections, truth: Truth, column: int, classification: 
         float(1 - overlaps[argmax].sum() / len(positives)),
         classification,
         n_objects,
-        shares(kinds_of(ranked.box_images[argmax], ranked.boxes[argmax], own, others)),
-        shares(kinds_of(ranked.box_images[best], ranked.boxes[best], own, others)),
+        shares(kinds_of(ranked.box_images[argmax], ranked.boxes[argmax], objects, others)),
+        shares(kinds_of(ranked.box_images[best], ranked.boxes[best], objects, others)),
         precision_curve(hits[counted], n_objects, 100).tolist(),
     )
 

@@ -9,7 +9,7 @@ KINDS = ("hit", "part", "merged", "too_large", "wrong_class", "background")
 LOOSE_IOU = 0.1
 
 
-def kinds_of(images: np.ndarray, boxes: np.ndarray, own: Truth, others: Truth) -> np.ndarray:
+def kinds_of(images: np.ndarray, boxes: np.ndarray, same_class: Truth, others: Truth) -> np.ndarray:
     """Index into KINDS for each box, given the true boxes of its own class and of all others.
 
     The first that holds wins:
@@ -20,11 +20,15 @@ def kinds_of(images: np.ndarray, boxes: np.ndarray, own: Truth, others: Truth) -
     too_large    it holds most of one object, or overlaps one loosely (IoU ≥ 0.1)
     background   anything else
     """
-    box, true = pairs_in_same_image(images, own)
-    shared, box_area, true_area = (intersection(boxes[box], own.boxes[true]), area(boxes[box]), area(own.boxes[true]))
+    box, true = pairs_in_same_image(images, same_class)
+    shared, box_area, true_area = (
+        intersection(boxes[box], same_class.boxes[true]),
+        area(boxes[box]),
+        area(same_class.boxes[true]),
+    )
     held = np.bincount(box, shared > true_area / 2, len(boxes))
     within = np.bincount(box, (shared > box_area / 2) & (box_area < true_area), len(boxes))
-    overlaps = best_matches(images, boxes, own)[0]
+    overlaps = best_matches(images, boxes, same_class)[0]
     tests = {
         "hit": overlaps >= HIT_IOU,
         "merged": held >= 2,

@@ -1,4 +1,4 @@
-"""Find the pictures that an artifact was made from, and their tags."""
+"""Find the images that an artifact was made from, and their tags."""
 
 from pathlib import Path
 
@@ -7,9 +7,8 @@ import numpy as np
 from wsod.artifacts.records import Records
 from wsod.datasets.images import content_digest
 from wsod.datasets.model import Tags
-from wsod.datasets.names import match_names
 from wsod.errors import UnreadableImage, UserError, some_of
-from wsod.matching.rows import pool_copies
+from wsod.matching.rows import labels_by_row
 from wsod.runtime.threads import thread_map
 
 
@@ -36,10 +35,5 @@ def check_images(records: Records, root: Path) -> None:
 
 
 def pooled_labels(records: Records, tags: Tags) -> np.ndarray:
-    """(n_images, n_classes) by row, with 0 where nothing is known."""
-    rows = match_names(records.catalogue.images, tags.paths, tags.source)
-    if not (listed := [row for row, index in enumerate(rows) if index is not None]):
-        raise UserError(f"{tags.source} lists none of the pictures of {records.path}.\nPass the tags of these.")
-    labels = np.zeros((len(records), len(records.header.classes)), np.int8)
-    labels[listed] = tags.labels_for(records.header.classes)[[index for index in rows if index is not None]]
-    return pool_copies(records.catalogue.digests, labels)
+    """`labels_by_row` for an artifact's own classes."""
+    return labels_by_row(records.catalogue, tags, records.header.classes)

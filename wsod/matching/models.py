@@ -1,27 +1,30 @@
-"""Refuse a model and features that do not belong together."""
+"""Refuse a model and features that do not belong together, and tell which images a model was trained on."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from wsod.artifacts.files import Header
 from wsod.artifacts.models import StoredModel
-from wsod.artifacts.records import Records
+from wsod.artifacts.records import Catalogue, Records
 from wsod.errors import UserError
 
 
 def check_features(model: StoredModel, features: Records) -> None:
     def shaping(header: Header) -> tuple[str, dict[str, Any]]:
-        own = header.settings["features"]
+        given = header.settings["features"]
         return header.settings["backbone_id"], {
-            name: own[name] for name in own.keys() - {"backbone", "flip", "attention", "imported"}
+            name: given[name] for name in given.keys() - {"backbone", "flip", "attention", "imported"}
         }
 
     def described(header: Header) -> str:
-        own = header.settings["features"]
-        if "imported" in own:
+        given = header.settings["features"]
+        if "imported" in given:
             return header.settings["backbone_id"].replace(":", " vectors of length ")
         return " ".join(
             f"--{key.replace('_', '-')} {value}"
-            for key, value in own.items()
+            for key, value in given.items()
             if value and key not in ("flip", "attention")
         )
 
@@ -46,3 +49,14 @@ def check_feature_maps(model: StoredModel, work: str) -> None:
             f"{work} needs feature maps, but {model.path} was trained on a vector for each box.\n"
             "Train on features made with --pooling map."
         )
+
+
+def training_group(catalogue: Catalogue, rows: Sequence[int]) -> dict[str, dict[str, np.ndarray]]:
+    """The group in which a model keeps the digests of its training images: these `rows` of the catalogue."""
+    return {"training": {"digests": np.unique(np.array([catalogue.digests[row] for row in rows], "S32"))}}
+
+
+def trained_on(model: StoredModel, digests: Sequence[str]) -> np.ndarray:
+    """(n_images,) bool: which of these images the model is known to have been trained on."""
+    known = model.groups.get("training", {}).get("digests", np.empty(0, "S32"))
+    return np.isin(np.array(digests, "S32"), known)

@@ -9,7 +9,7 @@ from wsod.artifacts.records import Records
 from wsod.datasets.images import image_size
 from wsod.datasets.model import NO_OBJECTS, Dataset, Objects, Sizes
 from wsod.errors import UserError, some_of
-from wsod.matching.rows import Labelled, rows_in
+from wsod.matching.rows import Labelled, rows_of_data
 from wsod.runtime.progress import log
 
 
@@ -19,7 +19,7 @@ def true_objects(truth: Dataset, records: Records, classes: Sequence[str]) -> di
     Objects of other classes than `classes` have the index −1.
     """
     boxed = replace(truth, entries=[entry for entry in truth.entries if entry.instances is not None])
-    rows = rows_in(records, boxed.paths, truth.source)
+    rows = rows_of_data(records, boxed)
     objects = fitted_objects(boxed, classes, sizes_in(records, rows))
     return {row: found for index, row in rows.items() if (found := objects[index]) is not None}
 
@@ -74,6 +74,15 @@ def fitted_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list
     return truth.objects(classes, sizes)
 
 
+def exact_objects(truth: Dataset, classes: Sequence[str], sizes: Sizes) -> list[Objects | None]:
+    """`fitted_objects` in float64, for scoring: float32 moves an IoU of exactly a half to either side."""
+    objects, counts = fitted_objects(truth, classes, sizes), [len(entry.instances or ()) for entry in truth.entries]
+    limits = np.repeat([sizes.get(index, (np.inf, np.inf)) * 2 for index in range(len(counts))], counts, axis=0)
+    boxes = np.reshape([instance.box for entry in truth.entries for instance in entry.instances or ()], (-1, 4))
+    parts = np.split(np.clip(boxes, 0, limits).astype(np.float64).round(11), np.cumsum(counts)[:-1])
+    return [found and replace(found, boxes=part) for found, part in zip(objects, parts, strict=True)]
+
+
 def boxed_images(data: Dataset, records: Records, labelled: Labelled, classes: Sequence[str]) -> dict[int, Objects]:
     """The objects of each image that has a box for all of its tags, by its place in `labelled`."""
     found, truths = true_objects(data, records, classes), {}
@@ -81,7 +90,7 @@ def boxed_images(data: Dataset, records: Records, labelled: Labelled, classes: S
         objects = found.get(row, NO_OBJECTS)
         if np.isin(np.flatnonzero(labels >= 0), objects.classes).all():
             truths[index] = objects
-    counted = {column for own in truths.values() for column in own.classes[~own.difficult].tolist()}
+    counted = {column for objects in truths.values() for column in objects.classes[~objects.difficult].tolist()}
     if lacking := [repr(name) for column, name in enumerate(classes) if column not in counted]:
         raise UserError(
             f"--method structured trains on true boxes, and {data.source} has none of {some_of(lacking)}.\n"

@@ -12,6 +12,7 @@ from wsod.artifacts.files import Header, digest
 from wsod.artifacts.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keyed, run_stage
 from wsod.artifacts.records import Record
 from wsod.boxes import area, clip
+from wsod.datasets import read_dataset
 from wsod.datasets.images import content_digest, image_size, load_image
 from wsod.datasets.imports import open_import
 from wsod.datasets.imports.arrays import ranking, table, vectors_of
@@ -24,16 +25,26 @@ from wsod.runtime.threads import thread_map
 from wsod.settings.imports import ImportSettings
 
 
-def import_file(path: Path, dataset: Dataset, output: Path, settings: ImportSettings, job: Job = WHOLE_JOB) -> Path:
-    """The output is a features file if the format has vectors, and a proposals file otherwise."""
+def import_file(
+    path: Path | str, dataset: Dataset | Path | str, output: Path | str, settings: ImportSettings, job: Job = WHOLE_JOB
+) -> Path:
+    """Write a features file if the format has vectors, and a proposals file otherwise. Returns its path.
+
+    path: the other tool's file.
+    dataset: the images that it describes, or their path.
+    settings: the file's format and its way to write a box.
+    job: whether to go on past unreadable images.
+    """
+    path, output = Path(path), Path(output)
+    dataset = dataset if isinstance(dataset, Dataset) else read_dataset(dataset)
     with open_import(path, settings.format) as imported:
-        indices, pictures = match_images(path, imported, dataset), dataset.paths
-        places = [f"{path} (at {picture})" for picture in pictures]
+        indices, images = match_images(path, imported, dataset), dataset.paths
+        places = [f"{path} (at {image})" for image in images]
         raws = [table(place, "boxes", imported.boxes, index, 4) for place, index in zip(places, indices, strict=True)]
-        sizes = list(thread_map(image_size, [dataset.root / picture for picture in pictures]))
+        sizes = list(thread_map(image_size, [dataset.root / image for image in images]))
         known = [row for row, size in enumerate(sizes) if size]
         check_fit(
-            path, [pictures[i] for i in known], [raws[i] for i in known], list(filter(None, sizes)), settings.convention
+            path, [images[i] for i in known], [raws[i] for i in known], list(filter(None, sizes)), settings.convention
         )
 
         stored: dict[str, Any] = {"proposals": {"imported": settings.format}}
@@ -43,7 +54,7 @@ def import_file(path: Path, dataset: Dataset, output: Path, settings: ImportSett
             stored["backbone_id"] = f"imported:{first['vectors'].shape[1]}"
 
         def compute(row: int) -> Record:
-            size = sizes[row] or load_image(dataset.root / pictures[row], 1).size  # which says why it is unreadable
+            size = sizes[row] or load_image(dataset.root / images[row], 1).size  # which says why it is unreadable
             boxes = clip(converted(raws[row], settings.convention), size)
             if first:
                 fields = {"boxes": boxes, **vectors_of(places[row], imported, indices[row], len(boxes), first)}

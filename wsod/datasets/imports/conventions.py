@@ -25,12 +25,12 @@ def converted(raw: np.ndarray, corners: Corners) -> np.ndarray:
 
 
 def check_fit(
-    path: Path, pictures: Sequence[str], raws: Sequence[np.ndarray], sizes: Sequence[tuple[int, int]], corners: Corners
+    path: Path, images: Sequence[str], raws: Sequence[np.ndarray], sizes: Sequence[tuple[int, int]], corners: Corners
 ) -> None:
     """Refuse boxes that are not those of these pictures, and name any convention under which they would be."""
 
     def faults(convention: Corners) -> list[str]:
-        found = ((name, _fault(raw, size, convention)) for name, raw, size in zip(pictures, raws, sizes, strict=True))
+        found = ((name, _fault(raw, size, convention)) for name, raw, size in zip(images, raws, sizes, strict=True))
         return [f"{name} {fault}" for name, fault in found if fault]
 
     if not (wrong := faults(corners)):
@@ -42,7 +42,7 @@ def check_fit(
             "Pass the data that the file was made from, in the same order. "
             "Boxes must be corners, in pixels of the upright picture at its full size."
         )
-    raise UserError(f"{path}: the boxes do not fit {len(wrong)} of {len(pictures)} pictures; {wrong[0]}.\n{remedy}")
+    raise UserError(f"{path}: the boxes do not fit {len(wrong)} of {len(images)} pictures; {wrong[0]}.\n{remedy}")
 
 
 def _fault(raw: np.ndarray, size: tuple[int, int], corners: Corners) -> str:

@@ -20,7 +20,8 @@ def match_images(path: Path, imported: Imported, dataset: Dataset) -> list[int]:
                 f"{path} has {len(imported.boxes)} images and no names, but {dataset.source} has {len(paths)}.\n"
                 "Pass the data that the file was made from, or save the names in it as `images`."
             )
-        log.warning("%s names no images, so they are taken in the order of %s.", path, dataset.source)
+        if len(paths) > 1:
+            log.warning("%s names no images, so they are taken in the order of %s.", path, dataset.source)
         return list(range(len(paths)))
     texts = list(map(str, names))
     if repeated := [name for name, count in Counter(texts).items() if count > 1]:
@@ -32,13 +33,13 @@ def match_images(path: Path, imported: Imported, dataset: Dataset) -> list[int]:
         found = match_names(paths, texts, path)
         if all(index is None for index in found):
             found = [places.get(entry.source_id) for entry in dataset.entries]
-    if missing := [picture for picture, index in zip(paths, found, strict=True) if index is None]:
+    if missing := [image for image, index in zip(paths, found, strict=True) if index is None]:
         raise UserError(
             f"{path} lacks {len(missing)} of the {len(paths)} pictures in {dataset.source}: {some_of(missing)}. "
             f"It has {some_of(texts)}.\nPass the data that the file was made from."
         )
     uses = Counter(found)
-    if shared := [picture for picture, index in zip(paths, found, strict=True) if uses[index] > 1]:
+    if shared := [image for image, index in zip(paths, found, strict=True) if uses[index] > 1]:
         raise UserError(f"{path} does not tell {some_of(shared)} apart.\nName its images by their relative paths.")
     return [index for index in found if index is not None]
 

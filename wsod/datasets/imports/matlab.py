@@ -22,6 +22,11 @@ STRUCTS = {"featTrain": "boxesTrain", "featTest": "boxesTest"}
 @contextmanager
 def read_proposals(path: Path) -> Iterator[Imported]:
     with _variables(path, ["boxes", "images", "boxScores"]) as variables:
+        if isinstance(matrix := variables.get("boxes"), np.ndarray) and matrix.ndim == 2:
+            # One image's boxes, with no cell array around them.
+            scores = [variables["boxScores"]] if "boxScores" in variables else None
+            yield Imported(_names(path, variables, 1), [matrix], scores)
+            return
         boxes = _cells(path, variables, "boxes")
         scores = _cells(path, variables, "boxScores", len(boxes)) if "boxScores" in variables else None
         yield Imported(_names(path, variables, len(boxes)), boxes, scores)

@@ -32,7 +32,9 @@ def open_v73(path: Path, names: Sequence[str]) -> Iterator[dict[str, Any]]:
 def _value(node: h5py.Dataset | h5py.Group) -> Any:
     if isinstance(node, h5py.Group):
         # The fields of a struct array are bare references; those of a single struct are values, each with a class.
-        return {name: [_value(own)] if "MATLAB_class" in own.attrs else Cells(own) for name, own in node.items()}
+        return {
+            name: [_value(field)] if "MATLAB_class" in field.attrs else Cells(field) for name, field in node.items()
+        }
     if node.attrs.get("MATLAB_empty"):
         return np.empty(0)
     if h5py.check_ref_dtype(node.dtype):
