@@ -9,14 +9,13 @@ from wsod.artifacts.files import Header
 from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Catalogue, Records
 from wsod.errors import UserError
+from wsod.networks.weights import same_weights
 
 
 def check_features(model: StoredModel, features: Records) -> None:
-    def shaping(header: Header) -> tuple[str, dict[str, Any]]:
+    def shaping(header: Header) -> dict[str, Any]:
         given = header.settings["features"]
-        return header.settings["backbone_id"], {
-            name: given[name] for name in given.keys() - {"backbone", "flip", "attention", "imported"}
-        }
+        return {name: given[name] for name in given.keys() - {"backbone", "flip", "attention", "imported"}}
 
     def described(header: Header) -> str:
         given = header.settings["features"]
@@ -28,7 +27,8 @@ def check_features(model: StoredModel, features: Records) -> None:
             if value and key not in ("flip", "attention")
         )
 
-    if shaping(model.header) != shaping(features.header):
+    backbones = model.header.settings["backbone_id"], features.header.settings["backbone_id"]
+    if shaping(model.header) != shaping(features.header) or not same_weights(*backbones):
         command = "wsod import" if model.settings.features is None else "wsod features"
         raise UserError(
             f"{model.path} was trained on other features than {features.path} holds ({described(features.header)}).\n"
