@@ -4,12 +4,14 @@ import pytest
 from conftest import refused, wsod
 from PIL import Image
 
+from wsod.artifacts.records import read_records
 from wsod.boxes import area, pairwise_iou
 from wsod.datasets import read_dataset
 from wsod.proposals.grouping import group, outline
 from wsod.proposals.search import propose
 from wsod.proposals.segmentation import segment, sorted_edges
 from wsod.settings import ProposalSettings
+from wsod.stages.proposals import make_proposals
 
 EVERY_WAY = [ProposalSettings(mode, engine) for mode in ("single", "fast", "quality") for engine in ("numba", "opencv")]
 
@@ -34,6 +36,34 @@ def test_odd_pictures_give_at_least_the_whole_picture(size, flat, engine):
     boxes = propose(Image.fromarray(noise), size, ProposalSettings(engine=engine))
     assert boxes[0].tolist() == [0, 0, *size]
     assert (area(boxes) > 0).all() and (boxes >= 0).all() and (boxes[:, 2:] <= size).all()
+
+
+def test_small_objects_are_found():
+    random = np.random.default_rng(0)
+    pixels = random.integers(110, 130, (480, 640, 3), np.uint8)
+    truth = np.array([(x, y, x + 9, y + 9) for x in range(50, 600, 101) for y in range(50, 450, 103)])
+    for x0, y0, x1, y1 in truth:
+        pixels[y0:y1, x0:x1] = 220, 60, 40
+
+    def recall(settings):
+        return (pairwise_iou(truth, propose(Image.fromarray(pixels), (640, 480), settings)).max(1) >= 0.5).mean()
+
+    assert recall(ProposalSettings()) > 0.9 > recall(ProposalSettings(small_objects=False))
+
+
+def test_keys_change_with_the_finer_search_only_where_it_runs(shapes, tmp_path):
+    def keys(mode, small_objects):
+        settings = ProposalSettings(mode, small_objects=small_objects)
+        path = make_proposals(read_dataset(shapes / "test.txt"), str(tmp_path / "p.h5"), settings)
+        records = read_records(path, "proposals")
+        assert (
+            ProposalSettings.of(records.header.settings["proposals"]).seeks_small_objects
+            == settings.seeks_small_objects
+        )
+        return set(records.catalogue.keys)
+
+    assert keys("single", True) == keys("single", False)
+    assert keys("fast", True).isdisjoint(keys("fast", False))
 
 
 def test_segmentation_follows_edges_and_absorbs_specks():

@@ -8,7 +8,6 @@ import numpy as np
 
 from wsod.proposals.grouping import group, histograms, outline
 from wsod.proposals.segmentation import segment, sorted_edges
-from wsod.settings.proposals import Mode
 
 BLUR_SIGMA = 0.8
 COLOUR_BINS = 25
@@ -41,11 +40,12 @@ STRATEGIES = {
     "fast": Strategy(400, 100, ("hsv", "lab", "rg-grey"), (120, 300), MIXES),
     "quality": Strategy(500, 70, ("hsv", "lab", "rg-grey", "hue", "grey"), (80, 160, 300, 500), MIXES),
 }
+SMALL_OBJECTS = Strategy(640, 50, ("lab",), (150,), MIXES[::2])
+"""A second, finer search. One colour space is enough, as a small object is only a few regions."""
 
 
-def search(rgb: np.ndarray, mode: Mode) -> tuple[np.ndarray, np.ndarray]:
+def search(rgb: np.ndarray, strategy: Strategy) -> tuple[np.ndarray, np.ndarray]:
     """Returns boxes (n_boxes, 4), with repeats, and each one's depth in its hierarchy (1: the last merge)."""
-    strategy = STRATEGIES[mode]
     height, width = rgb.shape[:2]
     hierarchies = []
     for space in strategy.spaces:

@@ -1,31 +1,43 @@
 """Order proposals so that any first N of them keep as much recall as they can."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wsod.kernels.jit import njit
 from wsod.kernels.overlap import box_at, shared_and_union
 
-MIN_SIDE = 6
-FULL_SIDE = 40
-"""Boxes with a shorter side than this are seldom objects, and rank lower."""
 MIN_NOVELTY = 0.0795
 """Between two thousandths, so that float32 and float64 agree on which boxes reach it."""
 
 
-def rank(boxes: np.ndarray, depths: np.ndarray) -> np.ndarray:
+class Ranking(NamedTuple):
+    min_side: float
+    """Boxes with a shorter side are dropped."""
+    full_side: float
+    """Boxes with a shorter side rank lower."""
+    novelty_power: int
+    """The higher it is, the less room goes to near-repeats of large boxes."""
+
+
+FOR_LARGE_OBJECTS = Ranking(6, 40, 1)
+FOR_ALL_SIZES = Ranking(3.7, 14, 3)
+
+
+def rank(boxes: np.ndarray, depths: np.ndarray, ranking: Ranking) -> np.ndarray:
     """Drop slivers and near-repeats. Put first the boxes high in a hierarchy and unlike those above them.
 
     boxes: (n_boxes, 4), depths: (n_boxes,). The box of least depth stays, and stays first.
     """
     order = np.argsort(depths, kind="stable")
-    solid = (boxes[order, 2:] - boxes[order, :2]).min(axis=1) >= MIN_SIDE
+    solid = (boxes[order, 2:] - boxes[order, :2]).min(axis=1) >= ranking.min_side
     solid[0] = True
     boxes, depths = boxes[order[solid]], depths[order[solid]]
     novelty = _novelty(boxes)
     kept = np.flatnonzero(novelty >= MIN_NOVELTY)
     boxes, depths, novelty = boxes[kept], depths[kept], novelty[kept]
-    sides = np.minimum((boxes[:, 2:] - boxes[:, :2]).min(axis=1), FULL_SIDE)
-    return boxes[np.argsort(depths / (novelty * sides**2), kind="stable")]
+    sides = np.minimum((boxes[:, 2:] - boxes[:, :2]).min(axis=1), ranking.full_side)
+    return boxes[np.argsort(depths / (novelty**ranking.novelty_power * sides**2), kind="stable")]
 
 
 @njit(fastmath=True, error_model="numpy")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +16,23 @@ from wsod.settings import ProposalSettings
 
 
 def make_proposals(
-    dataset: Dataset, output: Path, settings: ProposalSettings = ProposalSettings(), job: Job = WHOLE_JOB
+    dataset: Dataset, output: Path | str, settings: ProposalSettings = ProposalSettings(), job: Job = WHOLE_JOB
 ) -> Path:
-    catalogue = keyed(catalogue_of(dataset, job), asdict(settings))
-    header = Header("proposals", {"proposals": asdict(settings)}, {"pictures": digest(catalogue.digests)})
+    """Find candidate boxes in each image by selective search, and write them to `output`, which is returned.
+
+    dataset: the images, from `read_dataset`. settings: how to search, and how many boxes to keep.
+    job: which shard to do, and whether to skip unreadable images.
+    """
+    catalogue = keyed(catalogue_of(dataset, job), settings.stored())
+    header = Header("proposals", {"proposals": settings.stored()}, {"pictures": digest(catalogue.digests)})
 
     @contextmanager
     def worker(_: int) -> Iterator[Compute]:
         yield lambda row: proposal_record(catalogue.root / catalogue.images[row], settings)
 
-    return run_stage(output, header, catalogue, worker, job)
+    return run_stage(Path(output), header, catalogue, worker, job)
 
 
 def proposal_record(path: Path, settings: ProposalSettings) -> Record:
-    picture = load_image(path, search_side(settings))
-    return {"boxes": propose(picture.image, picture.size, settings), "sizes": np.array(picture.size, np.int64)}
+    loaded = load_image(path, search_side(settings))
+    return {"boxes": propose(loaded.image, loaded.size, settings), "sizes": np.array(loaded.size, np.int64)}
