@@ -2,10 +2,13 @@
 
 import os
 import random
+import re
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -16,13 +19,20 @@ from benchmarks.processes import measured
 from benchmarks.scaling import synthesise
 from wsod.artifacts import checkpoints
 from wsod.artifacts.models import read_model
+from wsod.datasets import read_dataset
+from wsod.datasets.model import Instance
+from wsod.errors import UserError
 from wsod.linear.soft_latent import SoftLatentObjective
+from wsod.linear.window_examples import max_constraints
+from wsod.settings import TrainSettings
+from wsod.stages.train import train
+from wsod.structured.oracle import Oracle
 
 EAGER = "from wsod.artifacts import checkpoints; checkpoints.CHECKPOINT_SECONDS = 0; "
 KEEPING = "from wsod.artifacts.checkpoints import Checkpoints; Checkpoints.clear = lambda _: None; "
 SLOW = (
-    "import time; from wsod.learning.soft_latent import SoftLatentObjective as S; own = S.sum_over; "
-    "S.sum_over = lambda *arguments: time.sleep(0.02) or own(*arguments); "
+    "import time; from wsod.linear.soft_latent import SoftLatentObjective as S; original = S.sum_over; "
+    "S.sum_over = lambda *arguments: time.sleep(0.02) or original(*arguments); "
 )
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
 
@@ -99,12 +109,12 @@ def test_when_a_rank_dies_the_others_exit_with_an_error(victim, command, tmp_pat
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_run_continues_to_the_same_model(damaged, command, expected, tmp_path, monkeypatch):
-    passes, own = iter(range(8)), SoftLatentObjective.sum_over
+    passes, original = iter(range(8)), SoftLatentObjective.sum_over
 
     def failing(*arguments):
         if next(passes, None) is None:
             raise KeyboardInterrupt
-        return own(*arguments)
+        return original(*arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "CHECKPOINT_SECONDS", 0)
@@ -116,6 +126,44 @@ def test_an_interrupted_run_continues_to_the_same_model(damaged, command, expect
     assert f"checkpoint: {5 if damaged else 8} passes" in wsod(*command, tmp_path / "model.h5").stderr
     assert read_model(tmp_path / "model.h5").digest == expected.digest
     assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]
+
+
+@pytest.mark.parametrize("method", ["latent", "structured"])
+def test_a_max_margin_fit_that_is_stopped_at_every_pass_gives_the_same_model(method, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "wsod")
+    features, tags = synthesise(tmp_path, 12, 6, 16, 3, 30)
+    data = read_dataset(tags)
+    boxed = [replace(entry, instances=[Instance(name, (1, 1, 4, 4)) for name in entry.tags]) for entry in data.entries]
+    boxes = replace(data, entries=boxed) if method == "structured" else None
+    settings = TrainSettings(method, 0.01, max_iterations=16, class_maps=False)
+    whole = read_model(train(features, data.tags(), tmp_path / "whole.h5", settings, boxes=boxes))
+    count_pass, stopped_at = Oracle.count_pass, []
+
+    def stop_once(oracle):
+        if oracle.passes not in stopped_at:
+            stopped_at.append(oracle.passes)
+            raise KeyboardInterrupt
+        count_pass(oracle)
+
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Oracle, "count_pass", stop_once)
+    while not (tmp_path / "model.h5").exists():
+        with suppress(KeyboardInterrupt):
+            train(features, data.tags(), tmp_path / "model.h5", settings, boxes=boxes)
+    assert len(stopped_at) > 5 and "Continued from a checkpoint: 4 passes" in caplog.text
+    assert read_model(tmp_path / "model.h5").digest == whole.digest
+    assert not (tmp_path / "model.h5.parts").exists()
+
+
+def test_the_cap_covers_the_constraints_of_a_max_margin_fit(tmp_path):
+    features, tags = synthesise(tmp_path, 100, 6, 1024, 100, 30)
+
+    def needed(method):
+        with pytest.raises(UserError, match="Pass --memory") as refusal:
+            train(features, read_dataset(tags).tags(), tmp_path / "m.h5", TrainSettings(method), memory=1)
+        return int(re.search(r"takes (\d+)M", str(refusal.value))[1]) * 2**20
+
+    assert needed("latent") - needed("soft-latent") > 100 * max_constraints(100) * 1024 * 4
 
 
 @pytest.mark.slow

@@ -9,22 +9,33 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from conftest import refused, wsod
 
+from benchmarks.scaling import synthesise
 from experiments import bmvc_tables
 from wsod.artifacts.models import read_model
 from wsod.artifacts.records import read_records
 from wsod.datasets import read_dataset
 from wsod.errors import UserError
+from wsod.linear.device_objective import DeviceSum
 from wsod.settings import TrainSettings
 from wsod.stages.train import train
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.fixture(scope="module")
+def features(shapes, tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("features"), shapes / "train.txt"
+    wsod("proposals", data, "-o", folder / "p.h5", "--max-boxes", 200)
+    wsod("features", data, "--proposals", folder / "p.h5", "-o", folder / "f.h5", "--size", 224)
+    return folder / "f.h5"
+
+
 @pytest.fixture
-def training(finished, shapes, tmp_path):
-    return "train", finished / "features.h5", "--labels", shapes / "train.txt", "-o", tmp_path / "m.h5"
+def training(features, shapes, tmp_path):
+    return "train", features, "--labels", shapes / "train.txt", "-o", tmp_path / "m.h5"
 
 
 @pytest.mark.parametrize(
@@ -32,29 +43,70 @@ def training(finished, shapes, tmp_path):
     [
         ("--method structured --rescaling slack", "The cutting-plane solver converged", 0.8),
         ("--method structured --solver perceptron --no-class-maps", "The perceptron solver", 0.7),
-        ("--method latent --l2 1e-3", "CCCP converged", 0),
+        ("--method latent", "CCCP converged", 0.5),
     ],
 )
-def test_max_margin_methods_train_and_detect(options, said, floor, training, finished, shapes, tmp_path):
+def test_max_margin_methods_train_and_detect(options, said, floor, training, features, shapes, tmp_path):
     assert said in wsod(*training, *options.split()).stderr
     model = read_model(tmp_path / "m.h5")
     assert ("cells" in model.groups) == ("--no-class-maps" not in options)
     assert "beta" not in model.header.settings["train"]
-    wsod("detect", model.path, finished / "features.h5", "-o", tmp_path / "d.h5")
+    wsod("detect", model.path, features, "-o", tmp_path / "d.h5")
     scores = json.loads(wsod("eval", tmp_path / "d.h5", "--truth", shapes / "train.txt", "--json", "-").stdout)
     assert scores["corloc"] >= floor
     assert scores["classification_map"] > 0.95
 
 
-def test_only_the_structured_method_takes_boxes_and_it_needs_them(training, finished, shapes, tmp_path):
+def test_only_the_structured_method_takes_boxes_and_it_needs_them(training, features, shapes, tmp_path):
     data = read_dataset(shapes / "train.txt")
     with pytest.raises(UserError, match="no other takes them"):
-        train(finished / "features.h5", data.tags(), tmp_path / "m.h5", boxes=data)
+        train(features, data.tags(), tmp_path / "m.h5", boxes=data)
     tagged = replace(data, entries=[replace(entry, instances=None) for entry in data.entries])
     with pytest.raises(UserError, match="trains on true boxes"):
-        train(finished / "features.h5", data.tags(), tmp_path / "m.h5", TrainSettings("structured"), boxes=tagged)
+        train(features, data.tags(), tmp_path / "m.h5", TrainSettings("structured"), boxes=tagged)
     assert "--solver is a setting of --method structured" in refused(*training, "--solver", "frank-wolfe")
     assert "--flip is a setting of --method soft-latent" in refused(*training, "--method", "latent", "--flip")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("n_classes", [1, 3])
+@pytest.mark.parametrize(
+    "settings",
+    [TrainSettings(), TrainSettings(margin="balanced"), TrainSettings("latent"), TrainSettings("whole-image")],
+    ids=["default", "balanced", "latent", "whole-image"],
+)
+def test_a_class_without_negatives_gives_a_finite_model(settings, n_classes, tmp_path):
+    features, table = synthesise(tmp_path, 12, 6, 16, n_classes, 30)
+    tags = read_dataset(table).tags()
+    tags.labels[:, 0] = [0] + [1] * 11
+    with pytest.raises(UserError, match="no negative"):
+        train(features, tags, tmp_path / "m.h5", settings)
+    model = read_model(train(str(features), tags, str(tmp_path / "m.h5"), settings, need_negatives=False))
+    assert 0 < model.threshold < 1
+    assert all(np.isfinite(array).all() for group in model.groups.values() for array in group.values())
+
+
+def test_solver_messages_have_a_logger_of_their_own(tmp_path, caplog):
+    caplog.set_level("INFO", "wsod")
+    features, table = synthesise(tmp_path, 12, 6, 16, 3, 30)
+    train(features, read_dataset(table).tags(), tmp_path / "m.h5")
+    assert {record.name for record in caplog.records if "L-BFGS" in record.getMessage()} == {"wsod.solver"}
+
+
+@pytest.mark.parametrize("error", [0, 0.2])
+def test_a_device_is_used_only_if_its_first_image_agrees_with_the_cpus(error, tmp_path, monkeypatch, caplog):
+    counts = []
+
+    def pretend(objective, images, scaling, _, over_cells):
+        counts.append(len(images))
+        batched = DeviceSum(objective, images, scaling, torch.device("cpu"), over_cells)
+        return lambda point: tuple((1 + error) * part for part in batched(point))
+
+    monkeypatch.setattr("wsod.linear.fitting.DeviceSum", pretend)
+    features, table = synthesise(tmp_path, 12, 6, 16, 3, 30)
+    train(features, read_dataset(table).tags(), tmp_path / "m.h5", device="meta")
+    assert counts == ([1, 1] if error else [1, 12, 1, 12])
+    assert ("differs by 20%" in caplog.text) == bool(error)
 
 
 def test_the_exact_search_needs_a_linear_model_and_no_proposals(finished, shapes, tmp_path, monkeypatch):

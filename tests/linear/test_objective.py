@@ -66,8 +66,10 @@ def test_classes_add_and_unknown_labels_are_skipped():
     regions, labels, parameters = random_problem("dense")
     value, gradient = objective_of(regions, labels)(parameters)
     total = 0
-    for column, own in enumerate(labels.T):
-        alone = objective_of([regions[i] for i in np.flatnonzero(own)], own[own != 0])(parameters[:, [column]])
+    for column, column_labels in enumerate(labels.T):
+        alone = objective_of([regions[i] for i in np.flatnonzero(column_labels)], column_labels[column_labels != 0])(
+            parameters[:, [column]]
+        )
         total += alone[0]
         assert gradient[:, [column]] == pytest.approx(alone[1], abs=1e-6)
     assert value == pytest.approx(total)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import random_boxes
 from scipy.special import logsumexp, softmax
+from torch.overrides import TorchFunctionMode
 
 from wsod.linear import device_batches as batches
 from wsod.linear import device_objective as on_device
+from wsod.linear import regions as region_forms
 from wsod.linear.lbfgs import minimise
 from wsod.linear.regions import DenseRegions, StoredRegions
 from wsod.linear.scaling import Scaling
@@ -37,8 +40,8 @@ def problem(form, **terms):
         grid = np.array([(5, 4), (3, 6)][index % 2])
         image = {"boxes": random_boxes(random, 4 + index, *(10 * grid)), "sizes": 10 * grid}
         name, n_rows = ("vectors", len(image["boxes"])) if form == "crop" else ("cells", grid.prod())
-        own, mirrored = (random.normal(size=(2, n_rows, 4)) + SCALING.mean).astype(np.float16)
-        images.append(image | {name: own, f"mirror_{name}": mirrored} | ({"grids": grid} if form == "map" else {}))
+        values, mirrored = (random.normal(size=(2, n_rows, 4)) + SCALING.mean).astype(np.float16)
+        images.append(image | {name: values, f"mirror_{name}": mirrored} | ({"grids": grid} if form == "map" else {}))
     labels = random.choice([-1, 0, 1, 1], (14, 3)).astype(np.int8)
     labels[3] = 0
 
@@ -62,7 +65,7 @@ def by_the_formulas(objective, parameters):
         labels = objective.labels[index]
         pooled = logsumexp(beta * (scores + parameters[-1]), axis=0, b=1 / len(scores)) / beta
         value += np.logaddexp(0, beta * (objective.margins[index] - labels * pooled)) / beta @ (abs(labels) / counts)
-        p, q = (softmax(own, axis=0).T[labels > 0] for own in (scores, mirrored))
+        p, q = (softmax(values, axis=0).T[labels > 0] for values in (scores, mirrored))
         value += objective.symmetry * (p * np.log(p / q) + q * np.log(q / p)).sum() / 2 / len(examples)
         value += objective.exclusion * sum(np.sqrt(a * b).sum() for a, b in combinations(p, 2)) / len(examples)
     return value
@@ -102,6 +105,22 @@ def test_the_device_code_fits_class_maps_and_names_a_non_finite_image():
             summer(parameters)
 
 
+@pytest.mark.parametrize("form", ["crop", "map"])
+def test_the_device_code_uses_no_float64_which_apples_gpus_lack(form):
+    kinds = set()
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            kinds.update(value.dtype for value in (*args, result) if isinstance(value, torch.Tensor))
+            return result
+
+    objective, images, parameters = problem(form, **TERMS[-1])
+    with Watch():
+        on_device.DeviceSum(objective, dict(enumerate(images)), SCALING, torch.device("cpu"))(parameters)
+    assert torch.float32 in kinds and torch.float64 not in kinds
+
+
 def test_symmetry_is_zero_when_the_mirror_image_scores_the_same():
     plain, images, parameters = problem("map", flip=True)
     regularised = replace(plain, symmetry=5.0)
@@ -117,7 +136,7 @@ def test_exclusion_parts_two_classes_that_always_appear_together():
     vectors, labels = random.normal(0, 0.1, (40, 10, 6)), np.repeat([[1, 1], [-1, -1]], 20, axis=0)
     vectors[:20, 0, 0] += 1
     vectors[:20, 1, 1] += 1
-    regions = [DenseRegions(torch.tensor(own).float()) for own in vectors]
+    regions = [DenseRegions(torch.tensor(values).float()) for values in vectors]
     start = random.normal(0, 0.01, (7, 2))
 
     def choices(exclusion):
@@ -145,10 +164,12 @@ def test_compiled_products_equal_plain_ones(n_rows, n_features, n_classes, dtype
     scaling = Scaling(random.normal(3, 1, n_features).astype(np.float32), np.array(7, np.float32))
     compiled, plain = StoredRegions(stored, scaling), DenseRegions(scaling(stored))
     weights, coefficients = (torch.tensor(random.normal(size=(n, n_classes))).float() for n in (n_features, n_rows))
-    torch.testing.assert_close(compiled.scores(weights), plain.scores(weights))
-    torch.testing.assert_close(compiled.adjoint(coefficients), plain.adjoint(coefficients))
-    with pytest.raises(ValueError, match="expected"):
-        compiled.scores(torch.zeros(n_features + 1, n_classes))
+    for blas_classes in (1, np.inf):
+        with patch.object(region_forms, "BLAS_CLASSES", blas_classes):
+            torch.testing.assert_close(compiled.scores(weights), plain.scores(weights))
+            torch.testing.assert_close(compiled.adjoint(coefficients), plain.adjoint(coefficients))
+            with pytest.raises(ValueError, match="expected"):
+                compiled.scores(torch.zeros(n_features + 1, n_classes))
 
 
 def test_the_whole_image_svm_equals_liblinears():

@@ -1,6 +1,8 @@
 """The structured SVM solvers, against an independent QP, scikit-learn and brute force."""
 
 import re
+from copy import deepcopy
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from sklearn.svm import LinearSVC
 
 from wsod.errors import UserError
 from wsod.structured import Binary, Chain, MultiClass, label_chain, solve, violation, viterbi
+from wsod.structured.working_sets import WorkingSets
 
 L2 = 1.0
 
@@ -69,6 +72,43 @@ def test_a_solver_that_is_cut_short_says_so(solver, limit):
     solution = solve(costly_classes(), 1e-3, solver=solver, max_passes=limit, tick=lambda: ticks.append(1))
     assert not solution.converged
     assert 1 <= len(ticks) == solution.passes <= limit
+
+
+class EverySave(list):
+    """A store that is always due, and starts from the checkpoint that it is given."""
+
+    def due(self):
+        return True
+
+    def save(self, name, arrays):
+        self.append(deepcopy(arrays))
+
+    def load(self, name):
+        return deepcopy(self[-1]) if self else None
+
+
+@pytest.mark.parametrize("solver", ["frank-wolfe", "cutting-plane", "subgradient", "perceptron"])
+def test_a_solver_continues_from_any_checkpoint_to_the_same_weights(solver):
+    options, saves = {"solver": solver, "max_passes": 12}, EverySave()
+    whole = solve(costly_classes(), 0.1, checkpoints=saves, **options)
+    assert len(saves) > 3
+    for saved in saves:
+        ticks = []
+        resumed = solve(costly_classes(), 0.1, checkpoints=EverySave([saved]), tick=partial(ticks.append, 1), **options)
+        assert np.array_equal(resumed.weights, whole.weights) and resumed.objective == whole.objective
+        assert len(ticks) == whole.passes - saved["oracle.passes"]
+
+
+@pytest.mark.parametrize("solver", ["frank-wolfe", "cutting-plane"])
+def test_the_fewest_constraints_allowed_still_reach_the_optimum(solver, monkeypatch):
+    random, sizes, prune = np.random.default_rng(0), [], WorkingSets.prune
+    examples = [Chain(random.normal(size=(6, 4)), random.integers(3, size=6), 3) for _ in range(8)]
+    monkeypatch.setattr(WorkingSets, "prune", lambda sets: sizes.append(len(sets.directions) - 1) or prune(sets))
+    free = solve(examples, L2, solver=solver, tolerance=1e-5)
+    assert sizes[-1] > 32
+    tight = solve(examples, L2, solver=solver, tolerance=0.01, max_constraints=16)
+    assert sizes[-1] == 16 and tight.converged
+    assert tight.objective - tight.gap <= free.objective <= tight.objective + free.gap
 
 
 @pytest.mark.parametrize("solver", ["frank-wolfe", "cutting-plane"])
@@ -134,6 +174,7 @@ def test_a_chain_learns_labels_that_only_transitions_give_away():
     [
         (lambda: solve([], 1), "number of examples"),
         (lambda: solve(costly_classes(), 0), "l2 is 0"),
+        (lambda: solve(costly_classes(), 1, max_constraints=35), "at least 36"),
         (lambda: solve(costly_classes(), 1, solver="newton"), "one of cutting-plane"),
         (lambda: solve([Binary(np.array([np.nan]), 1)], 1), "not finite"),
         (lambda: solve([Binary(np.array([np.nan]), 1)], 1, solver="perceptron"), "not finite"),
@@ -152,5 +193,5 @@ def test_the_manuals_examples_run():
     blocks = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/structured.md").read_text("utf-8"), re.S
     )
-    assert len(blocks) == 2
+    assert len(blocks) == 4
     exec("\n".join(blocks), {"__name__": __name__})

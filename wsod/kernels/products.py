@@ -66,12 +66,12 @@ def adjoint_product(matrix: np.ndarray, mean: np.ndarray, scale: float, coeffici
                 a, b, c = load_four(sums, k, f), load_four(sums, k + 1, f), load_four(sums, k + 2, f)
                 d, e = load_four(sums, k + 3, f), load_four(sums, k + 4, f)
                 for row in range(filled):
-                    x, own = load_four(block, row, f), factors[row, k:]
-                    a = add_times(a, x, repeat(own[0]))
-                    b = add_times(b, x, repeat(own[1]))
-                    c = add_times(c, x, repeat(own[2]))
-                    d = add_times(d, x, repeat(own[3]))
-                    e = add_times(e, x, repeat(own[4]))
+                    x, by_class = load_four(block, row, f), factors[row, k:]
+                    a = add_times(a, x, repeat(by_class[0]))
+                    b = add_times(b, x, repeat(by_class[1]))
+                    c = add_times(c, x, repeat(by_class[2]))
+                    d = add_times(d, x, repeat(by_class[3]))
+                    e = add_times(e, x, repeat(by_class[4]))
                 store_four(sums, k, f, a)
                 store_four(sums, k + 1, f, b)
                 store_four(sums, k + 2, f, c)

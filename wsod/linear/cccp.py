@@ -6,18 +6,19 @@ positive gives a convex upper bound, whose constraints on the negatives are thei
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
 from wsod.boxes import area
 from wsod.linear.regions import Regions
 from wsod.linear.scorer import LinearScorer
-from wsod.linear.window_examples import ImageExample, Present, in_threads, window_scores
+from wsod.linear.window_examples import ImageExample, Present, in_threads, max_constraints, window_scores
 from wsod.networks.devices import one_image_a_core
-from wsod.runtime.progress import log_outcome
-from wsod.structured import LazyExamples
+from wsod.structured import CheckpointStore, LazyExamples
 from wsod.structured.cutting_plane import frank_wolfe
 from wsod.structured.oracle import Oracle, penalty
+from wsod.structured.solver_log import log_outcome
 from wsod.structured.solvers import require_l2
 from wsod.structured.working_sets import WorkingSets
 
@@ -27,6 +28,8 @@ TOLERANCE = 0.01
 
 @dataclass(frozen=True)
 class Round:
+    number: int
+    """From 1."""
     weights: np.ndarray
     """(n_classes, n_features + 1), biases last."""
     objective: float
@@ -44,12 +47,12 @@ def fit_latent(
     l2: float,
     max_iterations: int,
     tick: Callable[[], object],
+    checkpoints: CheckpointStore | None = None,
 ) -> LinearScorer:
     """An iteration is a pass over the images, and `tick` follows each."""
     with one_image_a_core():
-        rounds = list(cccp(regions, n_features, proposals, labels, l2, max_iterations, tick))
-    last = rounds[-1]
-    figures = f"{len(rounds)} rounds and {last.passes} passes; objective {last.objective:.5f}"
+        *_, last = cccp(regions, n_features, proposals, labels, l2, max_iterations, tick, checkpoints)
+    figures = f"{last.number} rounds and {last.passes} passes; objective {last.objective:.5f}"
     log_outcome("CCCP", last.converged, figures)
     return LinearScorer.of(last.weights.T)
 
@@ -62,13 +65,19 @@ def cccp(
     l2: float,
     max_passes: int,
     tick: Callable[[], object],
+    checkpoints: CheckpointStore | None = None,
 ) -> Iterator[Round]:
     """Start from each image's largest window, which is the whole image. labels: (n_images, n_classes)."""
     require_l2(l2)
-    chosen = np.repeat([[area(boxes).argmax()] for boxes in proposals], labels.shape[1], axis=1)
+    run = SimpleNamespace(
+        chosen=np.repeat([[area(boxes).argmax()] for boxes in proposals], labels.shape[1], axis=1),
+        weights=np.zeros((labels.shape[1], n_features + 1)),
+        values=np.full(labels.shape[1], np.inf),
+        rounds=0,
+    )
 
     def example(i: int) -> ImageExample:
-        present = {column: Present(chosen[i, [column]], None) for column in np.flatnonzero(labels[i] > 0).tolist()}
+        present = {column: Present(run.chosen[i, [column]], None) for column in np.flatnonzero(labels[i] > 0).tolist()}
         return ImageExample(i, regions(i), n_features, present, labels[i] < 0)
 
     def best_windows(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,20 +87,22 @@ def cccp(
         oracle.count_pass()
         return np.array(best), np.array(peaks)
 
-    oracle = Oracle(LazyExamples(example, len(labels)), "margin", in_threads, tick)
-    sets = WorkingSets(len(labels), oracle.shape, l2)  # kept through the rounds: hard negatives stay valid
-    weights, values = np.zeros(oracle.shape), np.full(labels.shape[1], np.inf)
+    oracle = Oracle(LazyExamples(example, len(labels)), "margin", in_threads, tick, checkpoints)
+    oracle.state.keep("cccp", run, *vars(run))
+    sets = WorkingSets(oracle, l2, max_constraints(len(labels)))  # kept through the rounds: hard negatives stay valid
     while True:
         step = frank_wolfe(oracle, sets, TOLERANCE, max_passes - 1)
         best, peaks = best_windows(step.weights)
         now = penalty(step.weights, l2) + np.where(labels != 0, np.maximum(1 - labels * peaks, 0), 0).mean(0)
         # The convex step is solved only to a tolerance, so a class takes it only if it is a step down.
-        lower, before = now < values, values.sum()
-        weights, values = np.where(lower[:, None], step.weights, weights), np.minimum(now, values)
-        converged = step.converged and before - values.sum() <= TOLERANCE * values.sum()
-        yield Round(weights, float(values.sum()), oracle.passes, bool(converged))
+        lower, before = now < run.values, run.values.sum()
+        run.weights, run.values = np.where(lower[:, None], step.weights, run.weights), np.minimum(now, run.values)
+        run.rounds += 1
+        objective = float(run.values.sum())
+        converged = step.converged and before - objective <= TOLERANCE * objective
+        yield Round(run.rounds, run.weights, objective, oracle.passes, bool(converged))
         if converged or oracle.passes >= max_passes - 1:
             return
-        changed = lower & (labels > 0) & (best != chosen)
-        chosen[changed] = best[changed]
+        changed = lower & (labels > 0) & (best != run.chosen)
+        run.chosen[changed] = best[changed]
         sets.forget(changed)

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.artifacts.records import RecordView
-from wsod.linear.ring_pooling import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
-from wsod.linear.scorer import boxes_on_grid, stored_field
+from wsod.linear.ring_pooling import rectangles
+from wsod.linear.scorer import ImageFeatures, boxes_on_grid, stored_field
 from wsod.networks.devices import as_tensor
 
 BATCH_NUMBERS = 2**28
@@ -25,7 +24,7 @@ class Shape(NamedTuple):
     n_windows: int
 
     @classmethod
-    def of(cls, image: RecordView, over_cells: bool) -> "Shape":
+    def of(cls, image: ImageFeatures, over_cells: bool) -> "Shape":
         if "vectors" in image:
             return cls((0, 0), len(image["boxes"]), len(image["boxes"]))
         columns, rows = image["grids"].tolist()
@@ -40,40 +39,44 @@ class ImageStack:
     """(n_images, n_views, n_rows, n_features), as stored. The second view is the mirror image."""
     real: Tensor
     """(n_images, n_windows): false where a window only pads."""
-    boxes: Tensor | None
-    """(n_images, n_windows, 4), in cells. None where the rows are the windows."""
+    rectangles: Tensor | None
+    """(n_images, n_windows, 2, 5), from `ring_pooling.rectangles`. None where the rows are the windows."""
     grid: tuple[int, int]
 
     @classmethod
-    def of(cls, images: Sequence[RecordView], n_views: int, over_cells: bool, device: torch.device) -> "ImageStack":
+    def of(cls, images: Sequence[ImageFeatures], n_views: int, over_cells: bool, device: torch.device) -> "ImageStack":
         """Maps must have one grid, unless their cells are the windows."""
         shapes = [Shape.of(image, over_cells) for image in images]
         first = as_tensor(images[0][stored_field(images[0])])
         n_rows, n_windows = np.array([shape[1:] for shape in shapes]).T
-        features = torch.zeros(len(images), n_views, n_rows.max(), first.shape[1], dtype=first.dtype, device=device)
+        dtype = torch.float16 if first.dtype == torch.float16 else torch.float32
+        features = torch.zeros(len(images), n_views, n_rows.max(), first.shape[1], dtype=dtype, device=device)
         for index, image in enumerate(images):
             for view in range(n_views):
-                features[index, view, : n_rows[index]].copy_(as_tensor(image[stored_field(image, view == 1)]))
+                features[index, view, : n_rows[index]] = as_tensor(image[stored_field(image, view == 1)]).to(dtype)
         real = torch.from_numpy(np.arange(n_windows.max()) < n_windows[:, None]).to(device)
         if not any(grid := shapes[0].grid):
             return cls(features, real, None, grid)
         boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (*real.shape, 1))
         for index, image in enumerate(images):
             boxes[index, : n_windows[index]] = boxes_on_grid(image)
-        return cls(features, real, torch.from_numpy(boxes).to(device), grid)
+        sums = rectangles(boxes.reshape(-1, 4), *grid).astype(np.float32).reshape(*real.shape, 2, 5)
+        return cls(features, real, torch.from_numpy(sums).to(device), grid)
 
     def scores(self, mean: Tensor, weights: Tensor) -> Tensor:
         """weights: (n_features, n_classes). Returns (n_images, n_views, n_classes, n_windows)."""
         by_row = ((self.features - mean) @ weights).transpose(2, 3)
-        if self.boxes is None:
+        if self.rectangles is None:
             return by_row
         # Mirrored boxes on the mirror image's map are the same boxes on that map turned back.
         maps = by_row.unflatten(3, self.grid[::-1])
         maps = torch.cat([maps[:, :1], maps[:, 1:].flip(4)], dim=1).flatten(3).flatten(1, 2)
-        return (maps @ _pooling_matrix(self.boxes, self.grid).transpose(1, 2)).unflatten(1, by_row.shape[1:3])
+        return (maps @ _pooling_matrix(self.rectangles, self.grid).transpose(1, 2)).unflatten(1, by_row.shape[1:3])
 
 
-def plan_batches(images: Mapping[int, RecordView], n_views: int, n_features: int, over_cells: bool) -> list[list[int]]:
+def plan_batches(
+    images: Mapping[int, ImageFeatures], n_views: int, n_features: int, over_cells: bool
+) -> list[list[int]]:
     """Group the images by grid, and cut the groups to size."""
     shapes = {index: Shape.of(image, over_cells) for index, image in images.items()}
     batches = []
@@ -85,20 +88,15 @@ def plan_batches(images: Mapping[int, RecordView], n_views: int, n_features: int
     return batches
 
 
-def _pooling_matrix(boxes: Tensor, grid: tuple[int, int]) -> Tensor:
-    """What `ring_pooling.look_ups` describes, written out: (n_images, n_windows, rows * columns).
+def _pooling_matrix(sums: Tensor, grid: tuple[int, int]) -> Tensor:
+    """Each window's weight on each cell, (n_images, n_windows, rows * columns), from its two rectangles.
 
     A product with it keeps a GPU busy, and unlike scattered look-ups it always adds in the same order.
     """
 
-    def covers(axis: int) -> tuple[Tensor, Tensor]:
-        start, stop, edges = boxes[..., axis, None], boxes[..., axis + 2, None], torch.arange(grid[axis]).to(boxes)
-        grow = (RING_WIDTH * (stop - start)).clamp(min=MIN_RING_CELLS)
-        inner, outer = ((stop + by - edges).clamp(0, 1) - (start - by - edges).clamp(0, 1) for by in (0, grow))
-        return inner, outer
+    def covered(axis: int) -> Tensor:
+        edges = torch.arange(grid[axis], dtype=sums.dtype, device=sums.device)
+        return (sums[..., axis + 2, None] - edges).clamp(0, 1) - (sums[..., axis, None] - edges).clamp(0, 1)
 
-    (inner_x, outer_x), (inner_y, outer_y) = covers(0), covers(1)
-    inside = inner_x.sum(2, keepdim=True) * inner_y.sum(2, keepdim=True)
-    per_ring = 1 / (outer_x.sum(2, keepdim=True) * outer_y.sum(2, keepdim=True) - (1 - RING_SLACK) * inside)
-    matrix = (inner_y * (1 / inside + per_ring))[..., None] * inner_x[..., None, :]
-    return matrix.addcmul_((outer_y * -per_ring)[..., None], outer_x[..., None, :]).flatten(2)
+    across, down = covered(0)[..., None, :], (covered(1) * sums[..., 4:])[..., None]
+    return (down[:, :, 0] * across[:, :, 0]).addcmul_(down[:, :, 1], across[:, :, 1]).flatten(2)

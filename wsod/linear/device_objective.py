@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from wsod.artifacts.records import RecordView
 from wsod.linear.device_batches import BATCH_NUMBERS, ImageStack, plan_batches
 from wsod.linear.scaling import Scaling
+from wsod.linear.scorer import ImageFeatures
 from wsod.linear.soft_latent import NonFiniteScore, SoftLatentObjective
 
 WORKING_BYTES = 16 * BATCH_NUMBERS
@@ -22,39 +23,40 @@ class DeviceSum:
     def __init__(
         self,
         objective: SoftLatentObjective,
-        images: Mapping[int, RecordView],
+        images: Mapping[int, ImageFeatures],
         scaling: Scaling,
         device: torch.device,
         over_cells: bool = False,
     ) -> None:
         self.over_cells = over_cells
         self.objective, self.images, self.device = objective, images, device
-        self.mean, self.norm = torch.from_numpy(scaling.mean).to(device), float(scaling.norm)
-        self.view_shares = torch.tensor(objective.view_shares, device=device)
-        self.class_shares = torch.from_numpy(objective.class_shares).to(self.mean)
+        self.mean, self.norm = self._sent(scaling.mean), float(scaling.norm)
+        self.view_shares = self._sent(objective.view_shares)
+        self.class_shares = self._sent(objective.class_shares)
         self.plan = plan_batches(images, len(self.view_shares), len(self.mean), over_cells)
-        self.targets = [
-            torch.from_numpy(np.stack([objective.labels[members], objective.margins[members]])).to(self.mean)
-            for members in self.plan
-        ]
+        self.targets = [self._sent([objective.labels[members], objective.margins[members]]) for members in self.plan]
         self.held: list[ImageStack] = []
         while len(self.held) < len(self.plan) and _has_room(device):
             self.held.append(self._batch(len(self.held)))
 
     @torch.enable_grad()
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        point = torch.from_numpy(parameters).to(self.mean).requires_grad_()
-        gradient, values = torch.zeros_like(point, dtype=torch.float64), [self.mean[:0]]
+        point = self._sent(parameters).requires_grad_()
+        gradient, values = np.zeros(parameters.shape), [self.mean[:0]]
         for number, (labels, margins) in enumerate(self.targets):
             batch = self._batch(number)
             scores = batch.scores(self.mean, point[:-1] / self.norm)
-            own = self._values(scores, batch.real, point[-1], labels, margins)
-            gradient += torch.autograd.grad(own.sum(), point)[0]
-            values.append(own.detach().where(scores.detach().sum((1, 2, 3)).isfinite(), torch.nan))
+            batch_values = self._values(scores, batch.real, point[-1], labels, margins)
+            gradient += torch.autograd.grad(batch_values.sum(), point)[0].cpu().numpy()
+            values.append(batch_values.detach().where(scores.detach().sum((1, 2, 3)).isfinite(), torch.nan))
         by_image = torch.cat(values).cpu().numpy()
         if not np.isfinite(by_image).all():
             raise NonFiniteScore(int(np.concatenate(self.plan)[~np.isfinite(by_image)].min()))
-        return float(by_image.sum(dtype=np.float64)), gradient.cpu().numpy()
+        return float(by_image.sum(dtype=np.float64)), gradient
+
+    def _sent(self, values: ArrayLike) -> Tensor:
+        """In float32, as Apple's GPUs have no float64."""
+        return torch.from_numpy(np.array(values, np.float32)).to(self.device)
 
     def _batch(self, number: int) -> ImageStack:
         if number < len(self.held):

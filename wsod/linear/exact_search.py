@@ -1,10 +1,14 @@
 """The best of all the boxes on a feature grid, under the score that `MapRegions` gives a window."""
 
+from functools import cache
+from itertools import combinations
+
 import numpy as np
 
 from wsod.kernels.jit import njit
+from wsod.kernels.overlap import Corners, box_at, shared_and_union
 from wsod.kernels.reductions import sortable
-from wsod.linear.ring_pooling import MIN_RING_CELLS, RING_SLACK, RING_WIDTH
+from wsod.linear.ring_pooling import ring_divisor, ring_span
 
 kernel = njit(fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
 
@@ -26,11 +30,11 @@ def best_boxes(cell_scores: np.ndarray, top: int, overlap: float) -> list[tuple[
     return found
 
 
+@cache
 def spans(n_cells: int) -> np.ndarray:
     """Every side of a box along one axis. Returns (n_spans, 4): its start and stop, then those of its ring."""
-    start, stop = np.triu_indices(n_cells + 1, 1)
-    grow = np.maximum(RING_WIDTH * (stop - start), MIN_RING_CELLS)
-    return np.stack([start, stop, np.maximum(start - grow, 0), np.minimum(stop + grow, n_cells)], axis=1)
+    sides = combinations(range(n_cells + 1), 2)
+    return np.array([(start, stop, *ring_span(start, stop, n_cells)) for start, stop in sides], np.float64)
 
 
 def integral(values: np.ndarray) -> np.ndarray:
@@ -67,7 +71,7 @@ def _score_all(sums: np.ndarray, xs: np.ndarray, ys: np.ndarray, lines: np.ndarr
             inside, area = inner[y1, x] - inner[y0, x], widths[x] * (y1 - y0)
             grown = (1 - past_bottom) * outer[bottom, x] + past_bottom * outer[bottom + 1, x]
             grown -= (1 - past_top) * outer[top, x] + past_top * outer[top + 1, x]
-            ring_area = ring_widths[x] * ring_height - (1 - RING_SLACK) * area
+            ring_area = ring_divisor(area, ring_widths[x] * ring_height)
             scores[y, x] = (inside * ring_area - (grown - inside) * area) / (area * ring_area)
 
 
@@ -81,14 +85,11 @@ def _peak(values: np.ndarray) -> int:
 
 
 @kernel
-def _strike(
-    row: np.ndarray, xs: np.ndarray, height: float, box: np.ndarray, shared_height: float, overlap: float
-) -> None:
+def _strike(row: np.ndarray, xs: np.ndarray, y0: float, y1: float, box: Corners, overlap: float) -> None:
     """Set to −inf the scores of the boxes in a row that overlap `box` by more than `overlap`."""
-    x0, x1, area = box[0], box[2], (box[2] - box[0]) * (box[3] - box[1])
     for x in range(len(row)):
-        shared = shared_height * (min(x1, xs[1, x]) - max(x0, xs[0, x]))
-        row[x] = -np.inf if shared > overlap * (area + height * (xs[1, x] - xs[0, x]) - shared) else row[x]
+        shared, union = shared_and_union(box, (xs[0, x], y0, xs[1, x], y1))
+        row[x] = -np.inf if shared > overlap * union else row[x]
 
 
 @kernel
@@ -121,8 +122,7 @@ def _suppress(scores: np.ndarray, xs: np.ndarray, ys: np.ndarray, overlap: float
             box[0], box[1], box[2], box[3], box[4], row[x] = xs[0, x], y0, xs[1, x], y1, row[x], -np.inf
             n_kept += 1
         for better in range(struck[y], n_kept):
-            shared_height = min(y1, kept[better, 3]) - max(y0, kept[better, 1])
-            if shared_height > 0:
-                _strike(row, xs, y1 - y0, kept[better], shared_height, overlap)
+            if min(y1, kept[better, 3]) > max(y0, kept[better, 1]):
+                _strike(row, xs, y0, y1, box_at(kept, better), overlap)
         peaks[y], struck[y] = _peak(row), n_kept
     return n_kept

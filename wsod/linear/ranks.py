@@ -64,7 +64,7 @@ class Ranks:
         return self.total(array if self.leads else np.zeros(array.shape))
 
     def solve(
-        self, own_sum: Objective, shape: tuple[int, int], solver: Callable[[Objective], np.ndarray]
+        self, local_sum: Objective, shape: tuple[int, int], solver: Callable[[Objective], np.ndarray]
     ) -> np.ndarray:
         """Rank 0 runs `solver` on the sum over all ranks, which the others serve. All return its parameters."""
 
@@ -73,7 +73,7 @@ class Ranks:
             return bool(message[-1]), message[:-1].reshape(shape)
 
         def add(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = own_sum(parameters)
+            value, gradient = local_sum(parameters)
             sums = self.total(np.append(gradient, value))
             return float(sums[-1]), sums[:-1].reshape(shape)
 

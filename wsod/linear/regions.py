@@ -1,5 +1,6 @@
 """Region features as the learners see them: window scores from weights, and the adjoint."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +12,12 @@ from wsod.kernels.lanes import loadable
 from wsod.kernels.products import adjoint_product, product
 from wsod.linear.ring_pooling import look_ups, pool, unpool
 from wsod.linear.scaling import Scaling
+
+BLAS_CLASSES = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 12
+"""From this many classes, a float32 copy and BLAS beat the compiled products, whose tiles need AVX-512's registers.
+
+On an AVX2 core, a map's scores and their adjoint take 3 ms in place of 9 with 200 classes, but longer with 5.
+"""
 
 
 class Regions(Protocol):
@@ -43,7 +50,7 @@ class DenseRegions:
 
 
 class StoredRegions:
-    """The same as `DenseRegions(scaling(stored))`, without that copy. stored: (n_windows, n_features), as in a file."""
+    """`DenseRegions(scaling(stored))`, without keeping that copy. stored: (n_windows, n_features), as in a file."""
 
     def __init__(self, stored: np.ndarray, scaling: Scaling) -> None:
         if stored.shape[1:] != scaling.mean.shape:
@@ -54,10 +61,16 @@ class StoredRegions:
         self._operands = matrix, scaling.mean, 1 / float(scaling.norm)
 
     def scores(self, weights: Tensor) -> Tensor:
-        return torch.from_numpy(product(*self._operands, by_class(weights, len(self.scaling.mean))).T)
+        rows = by_class(weights, len(self.scaling.mean))
+        if len(rows) >= BLAS_CLASSES:  # torch's copy is aligned, so that BLAS always adds in the same order
+            return (torch.tensor(rows) @ self.scaling(self.stored).T).T
+        return torch.from_numpy(product(*self._operands, rows).T)
 
     def adjoint(self, coefficients: Tensor) -> Tensor:
-        return torch.from_numpy(adjoint_product(*self._operands, by_class(coefficients, len(self.stored))).T)
+        rows = by_class(coefficients, len(self.stored))
+        if len(rows) >= BLAS_CLASSES:
+            return (torch.tensor(rows) @ self.scaling(self.stored)).T
+        return torch.from_numpy(adjoint_product(*self._operands, rows).T)
 
     def vectors(self, indices: np.ndarray) -> Tensor:
         return self.scaling(self.stored[indices])

@@ -3,23 +3,15 @@
 So each evaluation is recorded, and a new run is answered from the record until that ends.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Protocol
+from collections.abc import Iterator
 
 import numpy as np
 
 from wsod.linear.lbfgs import Objective
+from wsod.structured import CheckpointStore
 
 FIELDS = "parameters", "values", "gradients"
 Call = tuple[np.ndarray, float, np.ndarray]
-
-
-class Pages(Protocol):
-    def due(self) -> bool: ...
-
-    def save(self, name: str, arrays: Mapping[str, np.ndarray]) -> None: ...
-
-    def load(self, name: str) -> dict[str, np.ndarray] | None: ...
 
 
 class Recorded:
@@ -27,7 +19,7 @@ class Recorded:
 
     PAGE_BYTES = 2**25
 
-    def __init__(self, objective: Objective, store: Pages, name: str) -> None:
+    def __init__(self, objective: Objective, store: CheckpointStore, name: str) -> None:
         self.objective, self.store, self.name = objective, store, name
         self.replayed = 0
         self._number = 0

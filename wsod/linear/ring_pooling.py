@@ -1,6 +1,7 @@
 """Compiled pooling of a score map over boxes: the mean inside less the mean of a surrounding ring.
 
 The map is constant within each cell, so its integral image is bilinear and pooling is exact for any box.
+The exact search and the GPU path take the ring's shape from here, and only add up its cells in their own ways.
 """
 
 import numpy as np
@@ -28,31 +29,55 @@ def onto_grid(boxes: np.ndarray, width: int, height: int, columns: int, rows: in
     return boxes
 
 
+@njit(inline="always")
+def ring_span(start: float, stop: float, n_cells: int) -> tuple[float, float]:
+    """Where the ring around a box starts and stops along one axis."""
+    grow = max(RING_WIDTH * (stop - start), MIN_RING_CELLS)
+    return max(start - grow, 0.0), min(stop + grow, n_cells)
+
+
+@njit(inline="always")
+def ring_divisor(area: float, grown_area: float) -> float:
+    """What the sum over a ring is divided by, from the areas of its box without it and with it."""
+    return grown_area - (1 - RING_SLACK) * area
+
+
+@njit(fastmath=True, error_model="numpy")
+def rectangles(boxes: np.ndarray, columns: int, rows: int) -> np.ndarray:
+    """Write each window as weighted sums over two rectangles: its box, and the box with its ring.
+
+    boxes: (n_windows, 4), in cells. Returns (n_windows, 2, 5): x0, y0, x1, y1 and the weight of each.
+    """
+    found = np.empty((len(boxes), 2, 5))
+    for window in range(len(boxes)):
+        x0, y0, x1, y1 = boxes[window, 0], boxes[window, 1], boxes[window, 2], boxes[window, 3]
+        (left, right), (top, bottom) = ring_span(x0, x1, columns), ring_span(y0, y1, rows)
+        area = (x1 - x0) * (y1 - y0)
+        per_ring = 1 / ring_divisor(area, (right - left) * (bottom - top))
+        box, grown = found[window, 0], found[window, 1]
+        box[0], box[1], box[2], box[3], box[4] = x0, y0, x1, y1, 1 / area + per_ring
+        grown[0], grown[1], grown[2], grown[3], grown[4] = left, top, right, bottom, -per_ring
+    return found
+
+
 @njit(fastmath=True, error_model="numpy")
 def look_ups(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Write each window as 32 weighted look-ups in the flattened (rows + 1, columns + 1) integral image.
 
     boxes: (n_windows, 4), in cells. Returns places and weights, each (n_windows, 32).
     """
+    sums = rectangles(boxes, columns, rows)
     places = np.empty((len(boxes), 32), np.int32)
     weights = np.empty((len(boxes), 32), np.float32)
     for window in range(len(boxes)):
-        x0, y0, x1, y1 = boxes[window]
-        grow_x, grow_y = (max(RING_WIDTH * (x1 - x0), MIN_RING_CELLS), max(RING_WIDTH * (y1 - y0), MIN_RING_CELLS))
-        left, top = max(x0 - grow_x, 0.0), max(y0 - grow_y, 0.0)
-        right, bottom = min(x1 + grow_x, columns), min(y1 + grow_y, rows)
-        inside = (x1 - x0) * (y1 - y0)
-        per_ring = 1 / ((right - left) * (bottom - top) - (1 - RING_SLACK) * inside)
-        for slot, edges, weight in (
-            (0, (np.float64(x0), np.float64(y0), np.float64(x1), np.float64(y1)), 1 / inside + per_ring),
-            (16, (left, top, right, bottom), -per_ring),
-        ):
-            xs, x_shares = _span(edges[0], edges[2], columns)
-            ys, y_shares = _span(edges[1], edges[3], rows)
+        for part in range(2):
+            xs, x_shares = _span(sums[window, part, 0], sums[window, part, 2], columns)
+            ys, y_shares = _span(sums[window, part, 1], sums[window, part, 3], rows)
+            weight = sums[window, part, 4]
             for i in range(4):
                 for j in range(4):
-                    places[window, slot + 4 * i + j] = ys[i] * (columns + 1) + xs[j]
-                    weights[window, slot + 4 * i + j] = weight * y_shares[i] * x_shares[j]
+                    places[window, 16 * part + 4 * i + j] = ys[i] * (columns + 1) + xs[j]
+                    weights[window, 16 * part + 4 * i + j] = weight * y_shares[i] * x_shares[j]
     return places, weights
 
 
@@ -69,8 +94,8 @@ def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, w
     scores = np.empty((len(cell_scores), len(places)), np.float32)
     lanes = np.empty((1, LANES), np.float32)
     for first in range(0, len(scores), LANES):
-        table, own = aligned_zeros((rows + 1) * (columns + 1), LANES), scores[first : first + LANES]
-        for k in range(len(own)):
+        table, group = aligned_zeros((rows + 1) * (columns + 1), LANES), scores[first : first + LANES]
+        for k in range(len(group)):
             for y in range(rows):
                 for x in range(columns):
                     table[(y + 1) * (columns + 1) + x + 1, k] = cell_scores[first + k, y * columns + x]
@@ -81,8 +106,8 @@ def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, w
                 inside = multiply_add(load(table, places[window, slot], 0), repeat(weights[window, slot]), inside)
                 ring = multiply_add(load(table, places[window, slot + 16], 0), repeat(weights[window, slot + 16]), ring)
             store(lanes, 0, 0, multiply_add(inside, repeat(1), ring))
-            for k in range(len(own)):
-                own[k, window] = lanes[0, k]
+            for k in range(len(group)):
+                group[k, window] = lanes[0, k]
     return scores
 
 
@@ -91,18 +116,18 @@ def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray
     """The adjoint of `pool`. coefficients: (n_classes, n_windows). Returns (n_classes, rows * columns)."""
     per_cell = np.empty((len(coefficients), rows * columns), np.float32)
     for first in range(0, len(coefficients), LANES):
-        table, own = aligned_zeros((rows + 1) * (columns + 1), LANES), coefficients[first : first + LANES]
+        table, group = aligned_zeros((rows + 1) * (columns + 1), LANES), coefficients[first : first + LANES]
         by_window = aligned_zeros(len(places), LANES)
         for window in range(len(places)):
-            for k in range(len(own)):
-                by_window[window, k] = own[k, window]
+            for k in range(len(group)):
+                by_window[window, k] = group[k, window]
         for window in range(len(places)):
             values = load(by_window, window, 0)
             for slot in range(32):
                 place = places[window, slot]
                 store(table, place, 0, multiply_add(values, repeat(weights[window, slot]), load(table, place, 0)))
         _integrate(table, columns + 1, rows + 1, -1)
-        for k in range(len(own)):
+        for k in range(len(group)):
             for y in range(rows):
                 for x in range(columns):
                     per_cell[first + k, y * columns + x] = table[(y + 1) * (columns + 1) + x + 1, k]

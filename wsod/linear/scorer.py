@@ -11,6 +11,9 @@ from wsod.linear.regions import MapRegions, Regions, StoredRegions
 from wsod.linear.ring_pooling import onto_grid
 from wsod.linear.scaling import Scaling
 
+ImageFeatures = Mapping[str, np.ndarray]
+"""One image's fields, as a features file holds them."""
+
 WEIGHT_SCALE = 20
 """On features of unit length, fitted weights are about this many times the biases."""
 TOLERANCE = 2e-4
@@ -33,7 +36,7 @@ class LinearScorer:
         return regions.scores(torch.from_numpy(self.weights)) + torch.from_numpy(self.biases)
 
 
-def windows_of(image: Mapping[str, np.ndarray], scaling: Scaling, mirrored: bool = False) -> MapRegions | StoredRegions:
+def windows_of(image: ImageFeatures, scaling: Scaling, mirrored: bool = False) -> MapRegions | StoredRegions:
     """The proposals of an image or of its mirror image, from a features record of either form."""
     stored = StoredRegions(image[stored_field(image, mirrored)], scaling)
     if "vectors" in image:
@@ -47,5 +50,5 @@ def stored_field(fields: Container[str], mirrored: bool = False) -> str:
     return ("mirror_" if mirrored else "") + ("vectors" if "vectors" in fields else "cells")
 
 
-def boxes_on_grid(image: Mapping[str, np.ndarray], mirrored: bool = False) -> np.ndarray:
+def boxes_on_grid(image: ImageFeatures, mirrored: bool = False) -> np.ndarray:
     return onto_grid(np.array(image["boxes"], np.float32), *image["sizes"].tolist(), *image["grids"].tolist(), mirrored)

@@ -43,7 +43,7 @@ def margins_for(labels: np.ndarray, margin: Margin) -> np.ndarray:
     if margin == "unit":
         return np.ones(labels.shape)
     positives, negatives = (labels > 0).sum(0), (labels < 0).sum(0)
-    return (positives + negatives) / (2 * np.where(labels > 0, positives, negatives))
+    return (positives + negatives) / (2 * np.maximum(np.where(labels > 0, positives, negatives), 1))
 
 
 @dataclass(frozen=True)
@@ -120,13 +120,13 @@ class SoftLatentObjective:
         shares, each = np.abs(labels) * self.class_shares, 1 / len(self.known)
         scores = [by_class(view.scores(weights)) for view in views]
         value, derivatives = 0.0, []
-        for own, share in zip(scores, self.view_shares, strict=True):
-            loss, by_score, by_bias = terms.loss(own, biases, labels, margins, share * shares, float(self.beta))
+        for view_scores, share in zip(scores, self.view_shares, strict=True):
+            loss, by_score, by_bias = terms.loss(view_scores, biases, labels, margins, share * shares, float(self.beta))
             if not math.isfinite(loss):
                 raise NonFiniteScore(image)
             value += loss
             if self.exclusion:
-                value += terms.exclusion(own, labels, self.exclusion * share * each, by_score)
+                value += terms.exclusion(view_scores, labels, self.exclusion * share * each, by_score)
             derivatives.append(by_score)
             gradient[-1] += by_bias
         if self.symmetry:

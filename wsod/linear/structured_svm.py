@@ -8,11 +8,11 @@ from wsod.boxes import HIT_IOU, pairwise_iou
 from wsod.datasets.model import Objects
 from wsod.linear.regions import Regions
 from wsod.linear.scorer import LinearScorer
-from wsod.linear.window_examples import ImageExample, Present, in_threads
+from wsod.linear.window_examples import ImageExample, Present, in_threads, max_constraints
 from wsod.networks.devices import one_image_a_core
-from wsod.runtime.progress import log_outcome
 from wsod.settings.structured import Rescaling, Solver
-from wsod.structured import LazyExamples, solve
+from wsod.structured import CheckpointStore, LazyExamples, solve
+from wsod.structured.solver_log import log_outcome
 
 TOLERANCE = 0.01
 """The duality gap to reach, as a share of the objective."""
@@ -30,6 +30,7 @@ def fit_structured(
     l2: float,
     max_iterations: int,
     tick: Callable[[], object],
+    checkpoints: CheckpointStore | None = None,
 ) -> LinearScorer:
     """An iteration is a pass over the images, and `tick` follows each."""
     with one_image_a_core():
@@ -40,6 +41,8 @@ def fit_structured(
             rescaling=rescaling,
             tolerance=TOLERANCE,
             max_passes=max_iterations,
+            max_constraints=max_constraints(len(truths)),
+            checkpoints=checkpoints,
             each=in_threads,
             tick=tick,
         )
@@ -75,10 +78,10 @@ def _targets(boxes: np.ndarray, truth: Objects, floors: np.ndarray) -> tuple[dic
     """The classes present, and which are absent. A class with only difficult objects is neither."""
     present, absent = {}, np.ones(len(floors), bool)
     for column in np.unique(truth.classes[truth.classes >= 0]).tolist():
-        absent[column], own = False, truth.classes == column
-        overlaps = pairwise_iou(truth.boxes[own], boxes)
+        absent[column], of_class = False, truth.classes == column
+        overlaps = pairwise_iou(truth.boxes[of_class], boxes)
         best = overlaps.max(1)
-        if (usable := ~truth.difficult[own] & (best >= floors[column])).any():
+        if (usable := ~truth.difficult[of_class] & (best >= floors[column])).any():
             # IoU counts against the best that a proposal reaches, so that the truth has no loss.
             losses = 1 - (overlaps[usable] / best[usable, None]).max(0)
             losses[(overlaps[~usable] >= HIT_IOU).any(0)] = 0

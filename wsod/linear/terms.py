@@ -110,7 +110,11 @@ _TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, 
 
 @njit(fastmath=IN_ORDER, forceinline=True)
 def _exp(x: np.float32) -> np.float32:
-    """2^n exp(x − n log 2), which vectorises where the C library's function does not."""
+    """2^n exp(x − n log 2), which vectorises where the C library's function does not.
+
+    On an AVX2 core this takes 0.4 ns and that 2.7. The 8-bit layers' `power_of_two` takes 0.2, which pays there, but
+    its error is 1e-4 against 1e-7 here. The gradient would then no longer match the value.
+    """
     n = np.floor(x * np.float32(1 / math.log(2)) + np.float32(0.5))
     rest, series = x - n * np.float32(math.log(2)), np.float32(0)
     for coefficient in _TAYLOR:

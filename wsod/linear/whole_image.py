@@ -1,14 +1,13 @@
 """The baseline for classification: a linear SVM on the vector of the whole picture."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from wsod.boxes import area, as_boxes
 from wsod.linear.lbfgs import Objective
+from wsod.linear.scorer import ImageFeatures
 
 
-def whole_window(image: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def whole_window(image: ImageFeatures) -> dict[str, np.ndarray]:
     """A features record cut down to one window: the picture, or of stored vectors the largest box."""
     if "vectors" in image:
         largest = [area(image["boxes"]).argmax()]

@@ -17,6 +17,9 @@ NOTHING = -1
 """The output that says that the class is absent. Its joint feature is 0."""
 OBJECTS = -2
 """The output that stands for all of the class's objects. Its joint feature is the mean of theirs."""
+CONSTRAINTS_AN_IMAGE = 3
+SPARE_CONSTRAINTS = 500
+"""Each class may hold these beside its images' own, as a few images need more each than many do."""
 
 
 @dataclass(frozen=True)
@@ -51,27 +54,29 @@ class ImageExample:
         features[:, -1] = output != NOTHING
         if len(boxed := np.flatnonzero(output >= 0)):
             features[boxed, :-1] = self.regions.vectors(output[boxed]).numpy()
-        for column, own in self.present.items():
+        for column, objects in self.present.items():
             if output[column] == OBJECTS:
-                features[column, :-1] = self.regions.vectors(own.windows).numpy().mean(0)
+                features[column, :-1] = self.regions.vectors(objects.windows).numpy().mean(0)
         return features
 
     def loss(self, output: np.ndarray) -> np.ndarray:
         losses = (output != self.truth).astype(float)
-        for column, own in self.present.items():
-            if output[column] >= 0 and own.losses is not None:
-                losses[column] = own.losses[output[column]]
+        for column, objects in self.present.items():
+            if output[column] >= 0 and objects.losses is not None:
+                losses[column] = objects.losses[output[column]]
         return losses
 
     def argmax(self, weights: np.ndarray, augmentation: Augmentation) -> np.ndarray:
         scores, best, peaks = window_scores(self.index, self.regions, weights)
         output = np.where(self.absent & (violation(augmentation, 1, peaks) >= 0), best, NOTHING)
-        for column, own in self.present.items():
-            true_score = scores[column, own.windows].mean()
+        for column, objects in self.present.items():
+            true_score = scores[column, objects.windows].mean()
             missed = violation(augmentation, 1, -true_score - weights[column, -1])
             output[column] = NOTHING if missed >= 0 else OBJECTS
-            if own.losses is not None:
-                values = np.where(own.losses > 0, violation(augmentation, own.losses, scores[column] - true_score), -1)
+            if objects.losses is not None:
+                values = np.where(
+                    objects.losses > 0, violation(augmentation, objects.losses, scores[column] - true_score), -1
+                )
                 if values.max() > max(missed, 0):
                     output[column] = values.argmax()
         return output
@@ -88,6 +93,11 @@ def window_scores(index: int, regions: Regions, weights: np.ndarray) -> tuple[np
     if not math.isfinite(peaks.sum()):
         raise NonFiniteScore(index)
     return scores, best, peaks
+
+
+def max_constraints(n_images: int) -> int:
+    """The most that a class holds. It does not follow the memory that there is, and so neither does the model."""
+    return CONSTRAINTS_AN_IMAGE * n_images + SPARE_CONSTRAINTS
 
 
 def in_threads(function: Callable[[int], Any], images: Iterable[int]) -> Iterable[Any]:

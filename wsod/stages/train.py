@@ -20,14 +20,11 @@ from wsod.matching.truth import boxed_images
 from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, TrainSettings
 
-SOLVER_COPIES = 150
-"""About how many float64 copies of the parameters L-BFGS and the threads hold."""
-
 
 def train(
-    features: Path,
+    features: Path | str,
     tags: Tags,
-    output: Path,
+    output: Path | str,
     settings: TrainSettings = TrainSettings(),
     *,
     device: str = DEFAULT_DEVICE,
@@ -35,10 +32,17 @@ def train(
     boxes: Dataset | None = None,
     need_negatives: bool = True,
 ) -> Path:
-    """`memory` caps this process's resident bytes. `boxes` are for the structured method alone.
+    """Fit a linear model over each image's windows, and write it to `output`, which is returned.
+
+    features: a file that `make_features` wrote. tags: those of its images, from `Dataset.tags`.
+    settings: the method and its options. device: "auto", or a torch device such as "cpu" or "cuda:1".
+    memory: the most bytes that this process may hold. Features that do not fit are read anew at each pass.
+    boxes: the true boxes. The structured method needs them, and no other takes them.
+    need_negatives: whether to refuse a class that every image holds. Its scores would say nothing about it.
 
     Under torchrun, every rank calls this, and rank 0 writes.
     """
+    features, output = Path(features), Path(output)
     if (boxes is None) == (settings.method == "structured"):
         raise UserError(
             "The structured method needs true boxes, and no other takes them.\nChange `boxes` or the method."
@@ -54,7 +58,7 @@ def train(
     inputs = {"features": records.header.digest, "tags": digest(labelled.rows, labelled.labels, tags.classes)}
     truths = boxed_images(boxes, records, labelled, tags.classes) if boxes else {}
     if truths:
-        inputs["boxes"] = digest(list(truths), *(array for own in truths.values() for array in vars(own).values()))
+        inputs["boxes"] = digest(list(truths), *(array for truth in truths.values() for array in vars(truth).values()))
     stored = {**records.header.settings, "train": settings.stored()}
     header = Header("model", stored, inputs, digest(stored, inputs), tags.classes)
     with ranks.joined():
@@ -84,18 +88,18 @@ def _fit(
     checkpoints: Checkpoints,
 ) -> tuple[float, dict[str, dict[str, np.ndarray]]]:
     from wsod.detectors.thresholds import best_threshold, squash
-    from wsod.linear.fitting import Fitting, device_of
+    from wsod.linear.fitting import Fitting, device_of, working_bytes
     from wsod.linear.scaling import Scaling
     from wsod.linear.scorer import LinearScorer, stored_field
     from wsod.linear.soft_latent import NonFiniteScore
     from wsod.runtime.sampling import sampled
 
     where, labels, field = device_of(device, ranks), labelled.labels, stored_field(records.arrays)
-    own, n_features = range(len(labels))[ranks.share(len(labels))], records.arrays[field].shape[1]
-    reserve = 8 * SOLVER_COPIES * n_features * labels.shape[1] + 40 * labels.size
-    reserve += 4 * len(labels) * n_features * (settings.method == "whole-image")
+    n_features, n_windows = records.arrays[field].shape[1], len(records.arrays["boxes"]) / len(records)
+    reserve = working_bytes(settings, labels, n_features, n_windows)
     fields = [name for name in records.arrays if settings.uses_mirrors or not name.startswith("mirror_")]
-    images = dict(zip(own, stream(records, [labelled.rows[i] for i in own], memory, fields, reserve), strict=True))
+    share = range(len(labels))[ranks.share(len(labels))]
+    images = dict(zip(share, stream(records, [labelled.rows[i] for i in share], memory, fields, reserve), strict=True))
     scaling = Scaling.fit(image[field] for image in unheld(records, sampled(labelled.rows)))
 
     fitting = Fitting(images, labels, scaling, settings, where, ranks, checkpoints)

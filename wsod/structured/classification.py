@@ -47,8 +47,8 @@ class MultiClass:
     def __post_init__(self) -> None:
         if not 0 <= self.truth < len(self.costs):
             raise ValueError(f"the class {self.truth} is not from 0 to {len(self.costs) - 1}")
-        own = self.costs[self.truth]
-        if own.shape != (len(self.costs),) or own[self.truth] != 0 or own.min() < 0:
+        row = self.costs[self.truth]
+        if row.shape != (len(self.costs),) or row[self.truth] != 0 or row.min() < 0:
             raise ValueError("costs must be a square matrix with zeros on its diagonal and nothing negative")
 
     def joint_feature(self, output: int) -> np.ndarray:

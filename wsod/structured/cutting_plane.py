@@ -21,18 +21,22 @@ def cutting_plane(oracle: Oracle, sets: WorkingSets, tolerance: float, max_passe
 
     Such a pass, at fixed weights, also gives their exact objective.
     """
-    best, lowest = sets.weights.copy(), np.full(len(sets.weights), np.inf)
-    while True:
-        values = oracle.objective(
-            sets.weights, sets.l2, partial(sets.add, threshold=_threshold(sets, tolerance), step=False)
-        )
-        best[values < lowest], lowest = sets.weights[values < lowest], np.minimum(values, lowest)
-        sets.optimise(INNER_GAP * (lowest - sets.lower_bound()).sum(), MAX_SWEEPS)
-        sets.prune()
-        objective, gap = float(lowest.sum()), max(float((lowest - sets.lower_bound()).sum()), 0.0)
-        converged = gap <= tolerance * objective
-        if converged or oracle.passes >= max_passes:
-            return Solution(best.reshape(oracle.feature_shape), objective, gap, oracle.passes, converged)
+    with oracle.state.variables(
+        "cutting-plane", weights=sets.weights.copy(), values=np.full(len(sets.weights), np.inf)
+    ) as best:
+        while True:
+            oracle.state.save_if_due()
+            values = oracle.objective(
+                sets.weights, sets.l2, partial(sets.add, threshold=_threshold(sets, tolerance), step=False)
+            )
+            lower = values < best.values
+            best.weights[lower], best.values[lower] = sets.weights[lower], values[lower]
+            sets.optimise(INNER_GAP * (best.values - sets.lower_bound()).sum(), MAX_SWEEPS)
+            sets.prune()
+            objective, gap = float(best.values.sum()), max(float((best.values - sets.lower_bound()).sum()), 0.0)
+            converged = gap <= tolerance * objective
+            if converged or oracle.passes >= max_passes:
+                return Solution(best.weights.reshape(oracle.feature_shape), objective, gap, oracle.passes, converged)
 
 
 def frank_wolfe(oracle: Oracle, sets: WorkingSets, tolerance: float, max_passes: int) -> Solution:
@@ -40,7 +44,8 @@ def frank_wolfe(oracle: Oracle, sets: WorkingSets, tolerance: float, max_passes:
 
     The weights move after each batch. The gap seen on the way is an estimate, so cutting-plane passes finish.
     """
-    while oracle.passes < max_passes - 1:
+    while oracle.passes < max_passes - 1 and not oracle.state.resumes("cutting-plane"):
+        oracle.state.save_if_due()
         gap, seen, solves, threshold = 0.0, 0, 0, _threshold(sets, tolerance)
         for batch in oracle.one_pass():
             gap += sets.add(batch, *oracle.constraints(batch, sets.weights), threshold, step=True)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from wsod.structured.problem import Augmentation, Example
+from wsod.structured.resuming import CheckpointStore, SolverState
+from wsod.structured.solver_log import solver_log
 
 Map = Callable[[Callable[[int], Any], Iterable[int]], Iterable[Any]]
 MAX_BATCH = 64
@@ -17,7 +19,12 @@ class Oracle:
     """Finds an example's most violated constraint, slack ≥ offset − w·direction, for each task."""
 
     def __init__(
-        self, examples: Sequence[Example], augmentation: Augmentation, each: Map, tick: Callable[[], object]
+        self,
+        examples: Sequence[Example],
+        augmentation: Augmentation,
+        each: Map,
+        tick: Callable[[], object],
+        checkpoints: CheckpointStore | None = None,
     ) -> None:
         self.examples, self.augmentation, self.each, self.tick = examples, augmentation, each, tick
         first = examples[0]
@@ -25,14 +32,18 @@ class Oracle:
         self.shape = int(np.prod(self.feature_shape[:-1])), self.feature_shape[-1]
         """(n_tasks, n_features)"""
         self.passes = 0
-        self._random = np.random.default_rng(0)
+        self.state = SolverState(checkpoints)
+        self.state.keep("oracle", self, "passes")
+        if self.passes:
+            solver_log.info("Continued from a checkpoint: %d passes were done.", self.passes)
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def one_pass(self, largest: int = MAX_BATCH) -> Iterator[np.ndarray]:
         """Every example's index once, in shuffled batches. They do not depend on the number of cores."""
-        order, size = self._random.permutation(len(self)), min(largest, -(-len(self) // MIN_BATCHES))
+        order = np.random.default_rng(self.passes).permutation(len(self))
+        size = min(largest, -(-len(self) // MIN_BATCHES))
         for start in range(0, len(self), size):
             yield order[start : start + size]
         self.count_pass()

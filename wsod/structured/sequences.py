@@ -50,11 +50,16 @@ def viterbi(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
 
     emissions: (length, n_labels). transitions: (n_labels, n_labels). Returns (length,).
     """
-    if emissions.ndim != 2 or transitions.shape != (emissions.shape[1],) * 2:
-        raise ValueError(f"emissions {emissions.shape} and transitions {transitions.shape} do not fit each other")
+    require_chain_scores(emissions.shape, transitions.shape)
     if not len(emissions):
         return np.zeros(0, np.int64)
     return _best_paths(emissions.astype(float), transitions.astype(float), np.zeros(emissions.shape, np.int64))[1][0]
+
+
+def require_chain_scores(emissions: tuple[int, ...], transitions: tuple[int, ...]) -> None:
+    """Refuse shapes other than (length, n_labels) and (n_labels, n_labels)."""
+    if len(emissions) != 2 or transitions != (emissions[1],) * 2:
+        raise ValueError(f"emissions {tuple(emissions)} and transitions {tuple(transitions)} do not fit each other")
 
 
 def _scores(weights: np.ndarray, x: np.ndarray, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
