@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 
 from wsod.errors import UserError
-from wsod.runtime.progress import detail
+from wsod.runtime.progress import log
 
 FORMAT_VERSION = 1
 MAPPED_BYTES = 2**22
@@ -147,7 +147,7 @@ def mark_current(path: Path) -> Path:
     """Give an up-to-date artifact a new time, or Make would ask for it again and again."""
     with suppress(OSError):
         path.touch()
-    detail.info("%s is up to date.", path)
+    log.info("%s is up to date.", path)
     return path
 
 

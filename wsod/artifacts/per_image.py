@@ -14,7 +14,7 @@ from wsod.artifacts.records import Catalogue, Record, read_records
 from wsod.datasets.images import content_digest
 from wsod.datasets.model import Dataset
 from wsod.errors import UnreadableImage, UserError, some_of
-from wsod.runtime.progress import detail, log, track
+from wsod.runtime.progress import log, track
 from wsod.runtime.threads import thread_map
 
 SORTED_ROWS = 1000
@@ -106,7 +106,7 @@ def run_stage(
     workspace.assemble(header, final)
     if job.announce:
         computed = len(missing.keys() & workspace.places.keys())
-        detail.info("Wrote %s: %d images, %d of them computed now.", output, len(done), computed)
+        log.info("Wrote %s: %d images, %d of them computed now.", output, len(done), computed)
     return output
 
 

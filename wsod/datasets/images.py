@@ -1,22 +1,30 @@
-"""The one image loader: the upright RGB picture that a viewer shows."""
+"""The one image loader: the upright sRGB picture that a viewer shows."""
 
 import hashlib
-import math
+import os
 import re
 import struct
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from wsod.datasets.deep_values import to_eight_bits
+from wsod.datasets.image_colours import to_srgb
+from wsod.datasets.image_files import decoded, has_deep_colour, opened
 from wsod.errors import UnreadableImage, UserError
+from wsod.runtime.progress import log
 
-SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm".split())  # noqa: SIM905
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm .avif .heic .heif .hif".split()  # noqa: SIM905
+)
+FULL_SIZE = 2**31
+"""A `long_side` at which no picture is reduced."""
+LARGE_PIXELS = 2**24
 PNG_TAIL_BYTES = 2**17
-FAULTS = OSError, ValueError, SyntaxError, Image.DecompressionBombError
+NAMED_TIFFS = 3
+FAULTS = OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError
 
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -28,9 +36,7 @@ UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow warns at half of the size that it refuses (179 megapixels), and about EXIF data that it passes over.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+_paged_tiffs: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -41,27 +47,29 @@ class LoadedImage:
     """Width and height of the upright original: the frame that boxes live in."""
 
 
-def load_image(path: Path, long_side: int) -> LoadedImage:
-    """Decode a picture. A large JPEG comes out reduced, but to no less than `long_side`."""
+def load_image(path: Path, long_side: int = FULL_SIZE) -> LoadedImage:
+    """Decode the picture at `path`. A large one comes out reduced, but to no less than `long_side` pixels."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            stored = image.size
-            image.draft(None, tuple(math.ceil(side * long_side / max(stored)) for side in stored))  # type: ignore[arg-type]
-            return as_loaded(image, stored)
+        with opened(path) as header:
+            stored = header.size  # a TIFF gives it upright
+            if _has_further_pages(header):
+                _mention_pages(path)
+            image = decoded(path, header, long_side)
+            large = image.width * image.height > LARGE_PIXELS
+            return _upright(image, stored, max(1, max(image.size) // (2 * long_side)) if large else 1)
     except FAULTS as error:
         raise _unreadable(path, error) from error
 
 
-def as_loaded(image: Image.Image, stored: tuple[int, int] | None = None) -> LoadedImage:
-    """`stored` is the size in the file, if `image` is a reduced draft."""
-    drafted = image.size
+def as_loaded(image: Image.Image) -> LoadedImage:
+    """A caller's picture, which stays as it is."""
+    name = getattr(image, "filename", "")
+    unread = name and getattr(image, "tile", None) and image.tell() == 0
+    if unread and (image.format == "TIFF" or has_deep_colour(image)) and Path(os.fsdecode(name)).is_file():
+        return load_image(Path(os.fsdecode(name)))  # Pillow alone would not read it as training did
     image.load()
-    # Loading a TIFF turns it upright and drops its orientation tag.
-    width, height = stored if stored and image.size == drafted else image.size
-    turn, rgb = _orientation(image), _to_rgb(image)
-    if turn in UPRIGHT:
-        return LoadedImage(rgb.transpose(UPRIGHT[turn]), (height, width) if turn >= 5 else (width, height))
-    return LoadedImage(rgb, (width, height))
+    loaded = _upright(image, image.size, 1)
+    return LoadedImage(image.copy(), loaded.size) if loaded.image is image else loaded
 
 
 def image_of_array(array: np.ndarray) -> LoadedImage:
@@ -69,16 +77,19 @@ def image_of_array(array: np.ndarray) -> LoadedImage:
     values = np.asarray(array)
     if values.shape[2:] not in ((), (1,), (3,), (4,)) or values.ndim < 2 or not values.size:
         raise UserError(f"An array of shape {values.shape} is no picture.\nPass (height, width) or (height, width, 3).")
-    if values.dtype.kind not in "buif" or not 0 <= values.min() <= values.max() < np.inf:
-        raise UserError("The array has negative or non-finite values.\nPass pixels that are not normalised.")
     values = values[..., 0] if values.shape[2:] == (1,) else values
-    return as_loaded(Image.fromarray(values) if values.dtype == np.uint8 else _to_eight_bits(values))
+    if values.dtype.kind not in "buif" or not np.isfinite(values).any():
+        raise UserError("The array holds non-finite values, or no numbers.\nPass the picture's pixels.")
+    if values.ndim == 3 and values.dtype.kind == "f" and not 0 <= values.min() <= values.max() < np.inf:
+        raise UserError("The array has negative or non-finite colours.\nPass pixels that are not normalised.")
+    image = Image.fromarray(values if values.dtype == np.uint8 else to_eight_bits(values))
+    return LoadedImage(to_srgb(image), image.size)
 
 
 def image_size(path: Path) -> tuple[int, int] | None:
     """The upright width and height, from the file's header where that is enough. None if it cannot be read."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with opened(path) as image:
             width, height = image.size  # a TIFF gives them upright
             if image.format == "TIFF" or (image.format == "PNG" and not _may_hold_exif(path, image)):
                 return width, height
@@ -89,9 +100,18 @@ def image_size(path: Path) -> tuple[int, int] | None:
 
 def is_plain(path: Path, form: str) -> bool:
     """Whether the file has this format, and any decoder shows it as `load_image` does."""
-    with Image.open(path, formats=FORMATS) as image:
-        plain = image.mode in ("RGB", "L") and not image.has_transparency_data
+    with opened(path) as image:
+        plain = image.mode in ("RGB", "L") and not image.has_transparency_data and not has_deep_colour(image)
         return plain and image.format == form and _orientation(image) not in UPRIGHT
+
+
+def has_further_pages(path: Path) -> bool:
+    """Whether the file is a TIFF with pages after the first, which are not read."""
+    try:
+        with opened(path) as image:
+            return _has_further_pages(image)
+    except FAULTS:
+        return False
 
 
 def content_digest(path: Path) -> str:
@@ -103,7 +123,7 @@ def content_digest(path: Path) -> str:
 
 
 def _unreadable(path: Path, error: Exception) -> UnreadableImage:
-    reason = getattr(error, "strerror", None) or str(error).removesuffix(f" {str(path)!r}")
+    reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
     return UnreadableImage(
         f"{path} cannot be read as a picture: {reason}\n"
         "Replace or remove it, or pass --skip-unreadable. Finished work is kept."
@@ -125,16 +145,22 @@ def _orientation(image: Image.Image) -> int:
         return 1  # viewers show a picture with broken EXIF as stored
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode in ("I", "F") or image.mode.startswith("I;"):
-        image = _to_eight_bits(np.nan_to_num(np.asarray(image)))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _upright(image: Image.Image, stored: tuple[int, int], factor: int) -> LoadedImage:
+    """`stored` is the size in the file. Loading a TIFF has turned it upright and dropped its orientation tag."""
+    turn, rgb = _orientation(image), to_srgb(image, factor)
+    if turn not in UPRIGHT:
+        return LoadedImage(rgb, stored)
+    rgb = rgb.transpose(UPRIGHT[turn])
+    rgb.info = {}  # or the tag would turn it again
+    return LoadedImage(rgb, stored[::-1] if turn >= 5 else stored)
 
 
-def _to_eight_bits(values: np.ndarray) -> Image.Image:
-    """Scale by the least usual bit depth that holds the values: cameras store 12 bits in 16."""
-    peak = float(values.max())
-    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if peak < 2**bits), peak)
-    return Image.fromarray(np.clip(values * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8))
+def _has_further_pages(image: Image.Image) -> bool:
+    return image.format == "TIFF" and getattr(image, "is_animated", False)
+
+
+def _mention_pages(path: Path) -> None:
+    if path not in _paged_tiffs and len(_paged_tiffs) < NAMED_TIFFS:
+        _paged_tiffs.add(path)
+        rest = " Other such files are not named." if len(_paged_tiffs) == NAMED_TIFFS else ""
+        log.warning("%s has further pages, and only the first is read. Save each as a file to use all.%s", path, rest)

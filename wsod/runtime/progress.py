@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -12,7 +13,7 @@ LOG_SECONDS = 30
 
 log = logging.getLogger("wsod")
 detail = log.getChild("detail")
-"""For what speaks of files and solvers, and not of the user's task. `run` shows it only when asked."""
+"""For what speaks of solvers, and not of the user's task. `run` shows it only when asked."""
 
 
 class ToStderr(logging.Handler):
@@ -21,6 +22,9 @@ class ToStderr(logging.Handler):
 
 
 def log_to_stderr() -> None:
+    """For a process that is wsod's own, as it changes what the whole process shows."""
+    # Pillow warns at half of the size that it refuses (179 megapixels), and about EXIF data that it passes over.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     log.handlers, log.propagate = [ToStderr()], False
     log.setLevel(logging.INFO)
 
