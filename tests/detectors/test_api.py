@@ -40,7 +40,7 @@ def test_a_path_an_image_and_an_array_give_the_command_s_boxes(model, finished, 
         pixels = np.asarray(image)
         for same in (image, pixels, pixels / 255):
             assert model.detect(same, 0) == found
-    assert model.detect(photo) == [own for own in found if own.score >= model.threshold]
+    assert model.detect(photo) == [box for box in found if box.score >= model.thresholds[box.label]]
 
 
 @pytest.mark.parametrize("array", [np.zeros((3, 40, 60)), np.zeros((0, 4)), np.full((4, 4), -1.0), np.zeros(5)])

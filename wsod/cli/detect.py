@@ -1,21 +1,28 @@
-import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 import click
 
 from wsod.cli import options
-from wsod.errors import UserError
-from wsod.settings.detect import DetectSettings, Search
+from wsod.settings.detect import DEFAULT_TOP, DetectSettings, DrawSettings, Search
 
 
 @click.command("detect")
 @click.argument("model", type=options.PATH)
-@click.argument("sources", type=options.PATH, nargs=-1, required=True, metavar="(FEATURES | DATA | IMAGE...)")
-@options.output("detections.h5. Without it, confident boxes are printed as CSV", required=False)
+@click.argument(
+    "sources", type=options.PATH, nargs=-1, required=True, metavar="(FEATURES | DATA | IMAGE... | VIDEO... | camera:N)"
+)
+@options.output("all boxes (.h5) or the confident ones (.csv). Without it, those are printed as CSV", required=False)
+@click.option("--size", type=int, help="The long side of the backbone's input, in pixels. By default, the model's.")
 @click.option(
-    "--top", default=DetectSettings.top, help="The most boxes for each picture and class; 1 keeps the argmax."
+    "--tile",
+    type=int,
+    help="Work on overlapping tiles of this many pixels, and merge their boxes; 0 for none. By default, the model's.",
+)
+@click.option(
+    "--top",
+    type=int,
+    help=f"The most boxes for each picture and class; 1 keeps the best. By default, {DEFAULT_TOP} for each tile.",
 )
 @click.option("--nms", default=DetectSettings.nms, help="The highest IoU between two boxes of a class.")
 @click.option(
@@ -25,11 +32,16 @@ from wsod.settings.detect import DetectSettings, Search
     help="What a linear model scores: its proposals, or every window of the grid.",
 )
 @click.option("--labels", type=options.PATH, metavar="DATA", help="Keep only the classes each picture is tagged with.")
-@click.option("--draw", "drawn", type=options.PATH, metavar="DIR", help="Write the pictures with their boxes here.")
+@click.option(
+    "--draw",
+    type=options.PATH,
+    metavar="DIR",
+    help="Write the pictures or videos with their boxes here. For one video, a name such as drawn.mp4 works too.",
+)
 @click.option("--heat-maps", is_flag=True, help="With --draw, also show where the model sees each class it found.")
 @click.option("--font", type=options.PATH, metavar="FILE", help="For labels in a script that no installed font has.")
 @click.option(
-    "--min-score", type=click.FloatRange(0, 1), help="Print and draw from this score, not the model's threshold."
+    "--min-score", type=click.FloatRange(0, 1), help="List and draw boxes from this score, not their class's threshold."
 )
 @click.option("--backbone", metavar="DIR", help="Where the model's local backbone is, if it has moved.")
 @options.device
@@ -41,7 +53,7 @@ def command(
     sources: tuple[Path, ...],
     output: Path | None,
     labels: Path | None,
-    drawn: Path | None,
+    draw: Path | None,
     heat_maps: bool,
     font: Path | None,
     min_score: float | None,
@@ -52,58 +64,32 @@ def command(
     skip_unreadable: bool,
     **settings: Any,
 ) -> None:
-    """Put boxes on pictures with a trained model.
+    """Put boxes on pictures or videos with a trained model.
+
+    MODEL is a model.h5, or a model.onnx from `wsod export`.
 
     \b
     wsod detect model.h5 photo.jpg
-    wsod detect model.h5 photos/ --draw drawn/ --heat-maps
+    wsod detect model.h5 photos/ -o boxes.csv --draw drawn/
+    wsod detect model.h5 aerial.tif --tile 600
+    wsod detect model.onnx clip.mp4 --draw drawn.mp4
     wsod detect model.h5 features.h5 -o detections.h5
     """
-    from wsod.artifacts.detections import confident_detections
-    from wsod.artifacts.files import is_hdf5, parts_folder, read_header
     from wsod.artifacts.per_image import Job
-    from wsod.artifacts.records import read_records
-    from wsod.datasets import Dataset, from_images, read_dataset
-    from wsod.datasets.results import write_csv
-    from wsod.matching.images import check_images, image_root
-    from wsod.report.drawing import claim_folder
-    from wsod.report.fonts import labels_for
+    from wsod.datasets import read_dataset
     from wsod.stages.detect import detect
-    from wsod.stages.draw import draw, heat_maps_of, model_with_class_maps
 
-    if shard and (drawn or not output):
-        raise UserError(
-            "A shard leaves only parts.\nPass -o with --shard, and leave --draw for the call that assembles."
-        )
-    if (heat_maps or font) and not drawn:
-        raise UserError("--heat-maps and --font change what is drawn.\nAdd --draw DIR.")
-    mapped = model_with_class_maps(model) if heat_maps else None
-    names = labels_for(read_header(model, "model").classes, font) if drawn else None
-    source: Path | Dataset
-    if len(sources) > 1:
-        source = from_images(sources)
-    elif is_hdf5(sources[0]) or parts_folder(sources[0]).is_dir():
-        source = sources[0]
-    else:
-        source = read_dataset(sources[0], images)
-    tags = read_dataset(labels, images).tags() if labels else None
-    if drawn:
-        claim_folder(drawn)
-
-    with TemporaryDirectory() as scratch:
-        path = output or Path(scratch, "detections.h5")
-        job = Job(shard, skip_unreadable, announce=output is not None)
-        detect(model, source, path, DetectSettings(**settings), tags, device, job, backbone)
-        if output and not drawn:
-            return
-        records = read_records(path, "detections")
-        confident = confident_detections(records, min_score)
-    if not output:
-        write_csv(confident, sys.stdout)
-    if drawn:
-        features = source if isinstance(source, Path) else None
-        maps = heat_maps_of(mapped, features, device, backbone) if mapped else None
-        root = image_root(records, images if features else None)
-        if features:
-            check_images(records, root)
-        draw(confident, root, drawn, names, maps)
+    detect(
+        model,
+        sources,
+        output or Path("-"),
+        DetectSettings(**settings),
+        read_dataset(labels, images).tags() if labels else None,
+        device,
+        Job(shard, skip_unreadable),
+        backbone,
+        min_score=min_score,
+        draw=draw,
+        drawing=DrawSettings(heat_maps, font),
+        images=images,
+    )

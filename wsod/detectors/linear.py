@@ -1,13 +1,11 @@
 """The linear model, over proposals or over all boxes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from wsod.artifacts.models import StoredModel
 from wsod.artifacts.records import Record
 from wsod.boxes import rescale
-from wsod.detectors.selection import Scored, detection_record
+from wsod.detectors.selection import Classes, Scored, detection_record
 from wsod.detectors.thresholds import squash
 from wsod.linear.exact_search import best_boxes
 from wsod.linear.regions import StoredRegions
@@ -37,16 +35,18 @@ class LinearDetector:
 
 
 def find_exact_boxes(
-    detector: LinearDetector, image: Record, settings: DetectSettings, classes: Sequence[int] | None = None
+    detector: LinearDetector, image: Record, settings: DetectSettings, classes: Classes = None, n_tiles: int = 1
 ) -> Record:
-    """The same among all boxes of whole cells, in place of proposals. A class's score is that of its best box."""
+    """As `find_boxes`, among all boxes of whole cells, in place of proposals. A class scores as its best box."""
     cell_scores = StoredRegions(image["cells"], detector.scaling).scores(as_tensor(detector.scorer.weights))
-    best = best_boxes(cell_scores.numpy().reshape(*image["grids"][::-1], -1), settings.top, settings.nms)
+    best = best_boxes(
+        cell_scores.numpy().reshape(*image["grids"][::-1], -1), settings.most_boxes(n_tiles), settings.nms
+    )
     columns = np.repeat(np.arange(len(best), dtype=np.int32), [len(scores) for _, scores in best])
     boxes, scores = map(np.concatenate, zip(*best, strict=True))
     scores = squash(scores + detector.scorer.biases[columns])
     kept = np.isin(columns, columns if classes is None else classes)
     class_scores = scores[np.searchsorted(columns, np.arange(len(best)))]
     return detection_record(
-        image, rescale(boxes[kept], image["grids"], image["sizes"]), scores[kept], columns[kept], class_scores
+        image["sizes"], rescale(boxes[kept], image["grids"], image["sizes"]), scores[kept], columns[kept], class_scores
     )

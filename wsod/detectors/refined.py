@@ -1,5 +1,6 @@
 """The refined model."""
 
+import numpy as np
 import torch
 
 from wsod.artifacts.models import StoredModel
@@ -8,6 +9,9 @@ from wsod.boxes import rescale
 from wsod.detectors.selection import Scored
 from wsod.head.network import Head
 from wsod.networks.devices import as_tensor, fast_dtype
+from wsod.networks.self_check import agreed_device
+
+TRIAL_SIDE = 8
 
 
 class HeadDetector:
@@ -20,7 +24,18 @@ class HeadDetector:
 
     @classmethod
     def load(cls, model: StoredModel, device: torch.device) -> "HeadDetector":
-        return cls(Head.of(model.groups["head"]).to(device))
+        """The model's head on `device`, or on the CPU if the two disagree on a trial map."""
+
+        def on(where: torch.device) -> "HeadDetector":
+            return cls(Head.of(model.groups["head"]).to(where))
+
+        def trial(where: torch.device) -> list[np.ndarray]:
+            mean, deviation = (model.groups["head"][name] for name in ("mean", "deviation"))
+            cells = np.random.default_rng(0).normal(mean, deviation, (TRIAL_SIDE**2, len(mean))).astype(np.float16)
+            scored = on(where).score({"cells": cells, "grids": np.full(2, TRIAL_SIDE), "sizes": np.ones(2)})
+            return [scored.boxes, np.log(scored.scores + 1e-6)]
+
+        return on(agreed_device("Detection", device, trial, tolerance=0.05))
 
     @torch.inference_mode()
     def score(self, image: Record) -> Scored:

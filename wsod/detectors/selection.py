@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wsod.artifacts.records import Record
-from wsod.kernels.nms import nms
 from wsod.settings import DetectSettings
+
+Classes = Sequence[int] | None
+"""The columns to keep boxes of; None for all."""
 
 
 @dataclass(frozen=True)
@@ -28,32 +31,40 @@ class Detector(Protocol):
 
 
 def find_boxes(
-    detector: Detector,
-    image: Record,
-    settings: DetectSettings,
-    classes: Sequence[int] | None = None,
+    detector: Detector, image: Record, settings: DetectSettings, classes: Classes = None, n_tiles: int = 1
 ) -> Record:
-    """The argmax box of each of `classes` (default: all) and its further instances, class by class, best first."""
-    scored = detector.score(image)
+    """The argmax box of each of `classes` and its further instances, class by class, best first.
+
+    `image` is a features record, whose map was stitched from `n_tiles` tiles.
+    """
+    from wsod.kernels.nms import nms  # exported models use this module too, and need no numba
+
+    scored, limit = detector.score(image), settings.most_boxes(n_tiles)
     found = []
     for column in range(len(scored.class_scores)) if classes is None else classes:
         scores = scored.scores[:, column]
         likely = np.flatnonzero(scores >= min(detector.min_score, scores.max()))
         found += [
-            (row, column)
-            for row in likely[nms(scored.boxes[likely], scores[likely], float(settings.nms), settings.top)]
+            (row, column) for row in likely[nms(scored.boxes[likely], scores[likely], float(settings.nms), limit)]
         ]
     rows, columns = np.array(found, np.int32).reshape(-1, 2).T
-    return detection_record(image, scored.boxes[rows], scored.scores[rows, columns], columns, scored.class_scores)
+    boxes, scores = scored.boxes[rows], scored.scores[rows, columns]
+    return detection_record(image["sizes"], boxes, scores, columns, scored.class_scores)
 
 
 def detection_record(
-    image: Record, boxes: np.ndarray, scores: np.ndarray, columns: np.ndarray, class_scores: np.ndarray
+    size: ArrayLike, boxes: np.ndarray, scores: np.ndarray, columns: np.ndarray, class_scores: np.ndarray
 ) -> Record:
+    """What a detections file holds of an image of `size`: its boxes go class by class, best first."""
     return {
         "boxes": boxes,
         "scores": scores,
-        "box_classes": columns,
+        "box_classes": columns.astype(np.int32),
         "class_scores": class_scores,
-        "sizes": image["sizes"],
+        "sizes": np.asarray(size, np.int64),
     }
+
+
+def confident_rows(found: Record, thresholds: np.ndarray, min_score: float | None) -> np.ndarray:
+    """The boxes of a detections record that reach `min_score`, or else their class's entry in `thresholds`."""
+    return np.flatnonzero(found["scores"] >= (thresholds[found["box_classes"]] if min_score is None else min_score))

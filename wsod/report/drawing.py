@@ -54,10 +54,10 @@ class Canvas:
 
     @classmethod
     def of(cls, path: Path) -> "Canvas":
-        picture = load_image(path, SIDES[1])
-        long_side = min(max(max(picture.size), SIDES[0]), SIDES[1])
-        width, height = (max(1, round(side * long_side / max(picture.size))) for side in picture.size)
-        return cls(picture.image.resize((width, height), Image.Resampling.BICUBIC), picture.size)
+        loaded = load_image(path, SIDES[1])
+        long_side = min(max(max(loaded.size), SIDES[0]), SIDES[1])
+        width, height = (max(1, round(side * long_side / max(loaded.size))) for side in loaded.size)
+        return cls(loaded.image.resize((width, height), Image.Resampling.BICUBIC), loaded.size)
 
     def heated(self, heat: np.ndarray) -> "Canvas":
         """The picture in grey, under a map (rows, columns) that runs from 0 to 1."""

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from os import PathLike
 
 from PIL import ImageFont
 
@@ -44,8 +44,8 @@ class Label:
         return all(bytes(font.getmask(letter)) != missing for letter in self.text if letter.isalnum() or letter > "~")
 
 
-def labels_for(classes: Sequence[str], font: Path | None = None) -> list[Label]:
-    """A class that no font can show is drawn by its number."""
+def labels_for(classes: Sequence[str], font: str | PathLike[str] | None = None) -> list[Label]:
+    """A label for each class, in `font` where that has its letters. One that no font can show gets its number."""
     if font and not Label("", str(font)).is_legible():
         raise UserError(f"{font} cannot be read as a font.\nPass a .ttf, .otf or .ttc file.")
     labels = [
@@ -59,7 +59,7 @@ def labels_for(classes: Sequence[str], font: Path | None = None) -> list[Label]:
     return labels
 
 
-def _fonts(name: str, given: Path | None) -> Iterator[str | None]:
+def _fonts(name: str, given: str | PathLike[str] | None) -> Iterator[str | None]:
     if given:
         yield str(given)
     yield None

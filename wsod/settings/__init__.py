@@ -1,9 +1,12 @@
 """Every setting and its default, for the command line and Python alike."""
 
 from wsod.settings.cluster import SlurmSettings
-from wsod.settings.detect import DetectSettings
+from wsod.settings.detect import DetectSettings, DrawSettings
+from wsod.settings.export import ExportSettings
 from wsod.settings.features import FeatureSettings
+from wsod.settings.imports import ImportSettings
 from wsod.settings.masks import MaskSettings
+from wsod.settings.model import ModelSettings
 from wsod.settings.presets import DEFAULT_PRESET, PRESETS, RunSettings
 from wsod.settings.prior import PriorSettings
 from wsod.settings.proposals import ProposalSettings
@@ -15,8 +18,12 @@ __all__ = [
     "DEFAULT_PRESET",
     "PRESETS",
     "DetectSettings",
+    "DrawSettings",
+    "ExportSettings",
     "FeatureSettings",
+    "ImportSettings",
     "MaskSettings",
+    "ModelSettings",
     "PriorSettings",
     "ProposalSettings",
     "RefineSettings",
