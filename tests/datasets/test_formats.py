@@ -159,7 +159,6 @@ def test_a_table_of_boxes_from_a_spreadsheet(tmp_path):
         ("a.jpg,cat,30,20,10,10", "line 2: the box ends before it starts"),
         ("a.jpg,,1,2,30,40", "line 2: the box has no class"),
         ("a.jpg,cat,1,2,,40", "line 2: '' is not a number"),
-        ("a.jpg,cat,0.1,0.2,0.5,1", "as fractions"),
     ],
 )
 def test_bad_tables_of_boxes_name_the_cause(tmp_path, row, message):

@@ -74,8 +74,13 @@ def _as_typed(option: click.Option, value: Any) -> Any:
     items = value if several and isinstance(value, list) else [value]
     if any(isinstance(item, bool | list | dict) for item in items):
         raise click.BadParameter("write one number or text.")
-    texts = [str(Path(str(item)).expanduser()) if option.type is options.PATH else str(item) for item in items]
+    try:
+        texts = [str(Path(str(item)).expanduser()) if option.type is options.PATH else str(item) for item in items]
+    except (ValueError, RuntimeError) as error:  # a number of thousands of digits, or the home of an unknown user
+        raise click.BadParameter(str(error)) from error
     for text in texts:
+        if "\0" in text:
+            raise click.BadParameter("it holds a NUL character.")
         option.type.convert(text, option, None)
     return texts if several else texts[0]
 

@@ -19,9 +19,6 @@ CocoId = int | str
 Sizes = Mapping[int, tuple[int, int]]
 """Upright width and height, by a picture's index in its data set."""
 
-NO_CLASS = ("negative", "negatives", "background")
-"""A folder or tag with one of these names marks pictures that hold none of the classes."""
-
 
 @lru_cache(maxsize=2**16)
 def class_key(name: str) -> str:
@@ -42,13 +39,29 @@ class Instance(NamedTuple):
 
 @dataclass
 class Entry:
-    """What a reader found out about one picture. `tags` is None where nothing is known."""
+    """What a reader found out about one image. `tags` is None where nothing is known, and `instances` without boxes."""
 
     path: str
     source_id: str
     tags: list[str] | None = None
     instances: list[Instance] | None = None
     stated_size: tuple[int, int] | None = None
+
+    def add(self, name: str, box: Box | None = None, difficult: bool = False, crowd: bool = False) -> None:
+        """Record an object of the class `name`: a tag unless it is `difficult`, and an instance if it has a `box`."""
+        self.tags, self.instances = self.tags or [], self.instances or []
+        if not difficult:
+            self.tags.append(name)
+        if box is not None:
+            self.instances.append(Instance(name, box, difficult or crowd, crowd))
+
+    @property
+    def is_negative(self) -> bool:
+        return self.tags == [] and not self.instances
+
+    @property
+    def class_names(self) -> list[str]:
+        return [*(self.tags or ()), *(instance.name for instance in self.instances or ())]
 
     @property
     def unboxed(self) -> list[str]:
@@ -159,14 +172,9 @@ class Dataset:
         ]
 
 
-def negatives_note(source: Path, entries: Sequence[Entry]) -> list[str]:
-    count = sum(entry.tags == [] and not entry.instances for entry in entries)
-    return [f"{source}: {count} pictures are negatives, with none of the classes."] if count else []
-
-
 def unused_classes(source: Path, names: Sequence[str], entries: Sequence[Entry]) -> list[str]:
     """The problem, if a format's list of classes has some with no object, as a subset's or Roboflow's list does."""
-    used = {name for entry in entries for name in entry.tags or ()}
+    used = {name for entry in entries for name in entry.class_names}
     unused = [name for name in names if name not in used]
     return [f"{source} has no object of these classes, so they are left out: {some_of(unused)}."] if unused else []
 

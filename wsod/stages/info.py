@@ -31,7 +31,7 @@ def describe_dataset(dataset: Dataset) -> str:
         "pictures": len(dataset.entries),
         "folder": dataset.root,
         "untagged": sum(entry.tags is None for entry in dataset.entries),
-        "with none of the classes": sum(entry.tags == [] and not entry.instances for entry in dataset.entries),
+        "with none of the classes": sum(entry.is_negative for entry in dataset.entries),
         "with true boxes": len(boxed),
     }
     rows = [

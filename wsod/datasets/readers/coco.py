@@ -1,49 +1,46 @@
 """A COCO JSON file: images, categories and annotations."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from wsod.datasets.images import image_size
 from wsod.datasets.model import Box, CocoId, Dataset, Entry, Instance, unused_classes
-from wsod.datasets.readers.folders import locate
-from wsod.datasets.readers.text import number, read_json, stated_size
-from wsod.errors import UserError, some_of
+from wsod.datasets.readers.box_checks import check_sides
+from wsod.datasets.readers.locating import with_images
+from wsod.datasets.readers.shapes import box_around, box_of_sides
+from wsod.datasets.readers.splits import Source
+from wsod.datasets.readers.text import number, objects_in, stated_size, text_field
+from wsod.errors import UserError
 
 
-def read_coco(path: Path, images: Path | None) -> Dataset:
-    content = read_json(path)
-    if not isinstance(content, dict) or "images" not in content:
-        raise UserError(f'{path} is no COCO data set: it has no "images".\nPass a file with images and annotations.')
-    pictures, categories = _by_id(content, "images", path), _by_id(content, "categories", path)
+def read_coco(source: Source, content: dict[str, Any]) -> Dataset:
+    """`content` is the parsed file."""
+    path, categories = source.path, _by_id(content, "categories", source.path)
     names = {key: text_field(category, "name", f"{path}, category {key}") for key, category in categories.items()}
-    files = [text_field(picture, "file_name", f"{path}, image {key}") for key, picture in pictures.items()]
-    root = images or _usual_root(path, files)
-    found = locate(root, files)
-
     annotated = content.get("annotations") is not None
-    entries: dict[str, Entry] = {}
-    by_id = {}
-    for (key, picture), file in zip(pictures.items(), files, strict=True):
-        entry = Entry(found.get(file, file), id_as_text(picture["id"]))
-        entry.stated_size = stated_size(picture.get("width"), picture.get("height"))
+    entries = {}
+    for key, image in _by_id(content, "images", path).items():
+        entry = entries[key] = Entry(text_field(image, "file_name", f"{path}, image {key}"), id_as_text(image["id"]))
+        entry.stated_size = stated_size(image.get("width"), image.get("height"))
         if annotated:
             entry.tags, entry.instances = [], []
-        if entries.setdefault(entry.path, entry) is not entry:
-            raise UserError(f"{path} lists the picture {entry.path} twice.\nGive it one id.")
-        by_id[key] = entry
+    dataset = with_images(source, list(entries.values()))
+
+    info = content.get("info")
+    from_label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
+    stretches = {key: _turn_upright(entry, dataset.root) for key, entry in entries.items() if from_label_studio}
     for index, annotation in enumerate(objects_in(content.get("annotations") or [], f'{path}, "annotations"'), 1):
         where = f"{path}, annotation {index}"
-        entry, name = referred(annotation, "image_id", by_id, where), referred(annotation, "category_id", names, where)
-        _annotate(entry, name, annotation, where)
+        entry = referred(annotation, "image_id", entries, where)
+        name = referred(annotation, "category_id", names, where)
+        _annotate(entry, name, annotation, stretches.get(id_key(annotation["image_id"]), 1), where)
+    check_sides(dataset, "Write each bbox as [left, top, width, height].")
 
-    problems = unused_classes(path, list(names.values()), list(entries.values())) if annotated else []
-    if missing := [file for file in files if file not in found]:
-        problems.append(
-            f"{len(missing)} of the {len(files)} pictures of {path} are not in {root}: {some_of(missing)}. "
-            "Say where they are with --images."
-        )
+    unused = unused_classes(path, list(names.values()), dataset.entries) if annotated else []
     ids = {names[key]: category["id"] for key, category in categories.items()}
-    return Dataset(path, root, list(entries.values()), category_ids=ids, problems=problems)
+    return replace(dataset, category_ids=ids, problems=unused + dataset.problems)
 
 
 def id_as_text(image_id: CocoId) -> str:
@@ -69,24 +66,10 @@ def referred(item: dict[str, Any], field: str, known: dict[str, Any], where: str
     return known[key]
 
 
-def objects_in(items: Any, where: str) -> list[dict[str, Any]]:
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise UserError(f"{where} is not a list of objects.\nWrite it as COCO does.")
-    return items
-
-
-def text_field(item: dict[str, Any], field: str, where: str) -> str:
-    if not isinstance(value := item.get(field), str | int) or not str(value).strip():
-        raise UserError(f'{where} has no "{field}".\nAdd it.')
-    return str(value).strip()
-
-
 def box_of_bbox(bbox: Any, where: str) -> Box:
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise UserError(f"{where}: its bbox is not four numbers.\nWrite [x, y, width, height].")
-    x, y, width, height = (number(value, where) for value in bbox)
-    # A box that was dragged up or to the left has a negative side.
-    return min(x, x + width), min(y, y + height), max(x, x + width), max(y, y + height)
+    return box_of_sides(*(number(value, where) for value in bbox))
 
 
 def _by_id(content: dict[str, Any], field: str, path: Path) -> dict[str, dict[str, Any]]:
@@ -101,15 +84,25 @@ def _by_id(content: dict[str, Any], field: str, path: Path) -> dict[str, dict[st
     return items
 
 
-def _annotate(entry: Entry, name: str, annotation: dict[str, Any], where: str) -> None:
-    entry.tags = entry.tags or []
-    entry.tags.append(name)
+def _turn_upright(entry: Entry, root: Path) -> float:
+    """Label Studio states the size that an image is stored in, but draws on the upright one. Mend the size.
+
+    Returns the factor for x, and the divisor for y, of its polygons, which it scaled by the stored size.
+    """
+    size = image_size(root / entry.path)
+    if size is None or entry.stated_size != size[::-1]:
+        return 1
+    entry.stated_size = size
+    return size[0] / size[1]
+
+
+def _annotate(entry: Entry, name: str, annotation: dict[str, Any], stretch: float, where: str) -> None:
     box = box_of_bbox(annotation["bbox"], where) if annotation.get("bbox") else _outline_box(annotation, where)
-    if box is None:
-        entry.instances = None
-    elif entry.instances is not None:
-        crowd = annotation.get("iscrowd") in (1, "1", "true")
-        area = annotation.get("area")
+    if box and annotation.get("segmentation"):
+        box = box[0] * stretch, box[1] / stretch, box[2] * stretch, box[3] / stretch
+    entry.add(name)
+    if box and entry.instances is not None:
+        crowd, area = annotation.get("iscrowd") in (1, "1", "true"), annotation.get("area")
         entry.instances.append(Instance(name, box, crowd, crowd, number(area, where) if area else None))
 
 
@@ -117,14 +110,5 @@ def _outline_box(annotation: dict[str, Any], where: str) -> Box | None:
     polygons = annotation.get("segmentation")
     if not isinstance(polygons, list):
         return None
-    points = [number(value, where) for polygon in polygons if isinstance(polygon, list) for value in polygon]
-    return (min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])) if len(points) > 3 else None
-
-
-def _usual_root(path: Path, files: list[str]) -> Path:
-    """Where COCO itself, CVAT, FiftyOne, Roboflow or Label Studio put the pictures: the place that has the most."""
-    here, above, split = path.parent, path.absolute().parent.parent, path.stem.rpartition("_")[2]
-    places = [here, here / split, here / "images" / split, here / "images", here / "data"]
-    places += [above / split, above / "images" / split, above / "images", above]
-    sample = files[:: len(files) // 20 + 1]
-    return max(places, key=lambda place: sum((place / file).is_file() for file in sample))
+    values = [number(value, where) for polygon in polygons if isinstance(polygon, list) for value in polygon]
+    return box_around(list(zip(values[::2], values[1::2], strict=False)))

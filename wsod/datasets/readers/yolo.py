@@ -1,61 +1,75 @@
-"""A YOLO data.yaml, read as Ultralytics reads it: parallel images/ and labels/, with a text file a picture."""
+"""A YOLO data.yaml, read as Ultralytics reads it: parallel images/ and labels/, with a text file an image."""
 
 import os
 import re
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from wsod.datasets.model import Dataset, Entry, unused_classes
 from wsod.datasets.names import stem
-from wsod.datasets.readers.folders import list_images, locate, unread_files
+from wsod.datasets.readers.folders import is_image, list_files, list_images, suffix_of, unread_files
+from wsod.datasets.readers.locating import locate_all
+from wsod.datasets.readers.splits import KINDS, Source, is_split_name
 from wsod.datasets.readers.text import read_text, read_yaml
-from wsod.datasets.readers.yolo_labels import label_path, read_labels
+from wsod.datasets.readers.yolo_labels import (
+    CLASS_LISTS,
+    MAX_CLASSES,
+    label_path,
+    parallel_folder,
+    read_class_list,
+    read_labels,
+    settle_unlabelled,
+)
 from wsod.errors import UserError, some_of
 from wsod.runtime.threads import thread_map
 
-SPLITS = ("train", "val", "test")
-MAX_CLASSES = 100_000
 
-
-def yaml_and_split(path: Path) -> tuple[Path, str] | None:
-    """`data.yaml` is its training split, and `data.yaml:val` another one. None for any other form of DATA."""
-    match = re.fullmatch(r"(.*\.ya?ml)(?::(\w+))?", path.name, re.IGNORECASE)
-    return (path.with_name(match[1]), match[2] or "train") if match else None
-
-
-def read_yolo(source: Path, path: Path, split: str, images: Path | None) -> Dataset:
-    content = read_yaml(path)
-    if not isinstance(content, dict) or not any(_texts(content.get(name)) for name in SPLITS):
+def read_yolo(source: Source) -> Dataset:
+    """Read the split of the data.yaml that `source` asks for."""
+    path, images, content = source.path, source.images, read_yaml(source.path)
+    content = {key.casefold(): value for key, value in content.items()} if isinstance(content, dict) else {}
+    splits = {key: texts for key, value in content.items() if key in KINDS and (texts := _texts(value))}
+    if not splits:
         raise UserError(f"{path} is no YOLO data set: it has no `train`.\nName the folder of its pictures there.")
-    splits = [name for name in SPLITS if _texts(content.get(name))]
-    if not _texts(content.get(split)):
-        raise UserError(f"{path} has no split `{split}`.\nPass {' or '.join(f'{path}:{name}' for name in splits)}.")
+    if source.split is None:  # `val: images` beside `train: images` is no other split
+        splits = {key: texts for key, texts in splits.items() if key == "train" or texts != splits.get("train")}
+    chosen, notes = source.choose(list(splits))
     names = _class_names(content, path)
-    places = [_place(path, content, text, images) for text in _texts(content[split])]
+    texts = dict.fromkeys(text for texts in compress(splits.values(), chosen) for text in texts)
+    places = [_place(path, content, text, images) for text in texts]
     listed = {usual: file for place in places for usual, file in _images(place, images).items()}
     root = _plain(images or Path(os.path.commonpath([_plain(path.parent), *places])))
 
     def read_entry(usual: Path) -> Entry:
-        instances = read_labels(label_path(usual), names, listed[usual], "kpt_shape" in content)
         name = Path(os.path.relpath(listed[usual], root)).as_posix()
-        return Entry(name, stem(name), [instance.name for instance in instances], instances)
+        entry = Entry(name, stem(name))
+        if (labels := label_path(usual)).is_file():
+            read_labels(entry, labels, names, listed[usual], "kpt_shape" in content)
+        return entry
 
     entries = list(thread_map(read_entry, listed))
-    bare = [usual.name for usual in listed if not label_path(usual).is_file()]
-    problems = [problem for place in places for problem in unread_files(place, besides=(".txt", ".cache"))]
-    if bare and len(bare) == len(entries):
-        problems.append(f"{source} has no label files, such as {label_path(next(iter(listed)))}, so has no tags.")
-        return Dataset(source, root, [Entry(entry.path, entry.source_id) for entry in entries], problems=problems)
-    notes = [f"{source}: {len(bare)} pictures have no label file, so hold none of the classes."] if bare else []
-    if others := [f"{path}:{name}" for name in splits if source == path and content[name] != content[split]]:
-        notes.append(f"{path} stands for its train split. It also has {' and '.join(others)}.")
-    problems += unused_classes(source, list(names.values()), entries)
-    return Dataset(source, root, entries, notes=notes, problems=problems)
+    unlabelled, problems = settle_unlabelled(source.given, entries)
+    for place in filter(Path.is_dir, places):
+        problems += _passed_over(place, {label_path(usual) for usual in listed})
+    if any(entry.tags is not None for entry in entries):
+        problems += unused_classes(source.given, list(names.values()), entries)
+    return Dataset(source.given, root, entries, notes=unlabelled + notes, problems=problems)
+
+
+def _passed_over(place: Path, read: set[Path]) -> list[str]:
+    """The problems with a split's folder: files that are no images, and label files that have no image."""
+    files, folder = list_files(place), parallel_folder(place)
+    labels = [name for name in list_files(folder) if suffix_of(name) == ".txt" and Path(name).name not in CLASS_LISTS]
+    stray = [name for name in labels if folder / name not in read]
+    problems = unread_files(place, [name for name in files if suffix_of(name) not in (".txt", ".cache")])
+    return problems + [f"These label files in {folder} have no picture: {some_of(stray)}."] * bool(stray)
 
 
 def _texts(value: Any) -> list[str]:
     values = value if isinstance(value, list) else [value]
-    return [text.replace("\\", "/") for text in values if isinstance(text, str) and text not in ("", "~", "null")]
+    texts = dict.fromkeys(text for text in values if isinstance(text, str) and text not in ("", "~", "null"))
+    return [text.replace("\\", "/") for text in texts]
 
 
 def _plain(path: Path) -> Path:
@@ -66,6 +80,8 @@ def _plain(path: Path) -> Path:
 def _class_names(content: dict[str, Any], path: Path) -> dict[int, str]:
     names, count = content.get("names"), content.get("nc")
     count = int(count) if isinstance(count, str) and re.fullmatch(r"[0-9]{1,9}", count) else None
+    if isinstance(names, str) and os.path.isfile(path.parent / names):  # noqa: PTH113
+        names = list(read_class_list(path.parent / names).values())
     if not names and count and count <= MAX_CLASSES:
         names = [f"class_{index}" for index in range(count)]
     if isinstance(names, list):
@@ -73,7 +89,9 @@ def _class_names(content: dict[str, Any], path: Path) -> dict[int, str]:
     if not (
         isinstance(names, dict)
         and names
-        and all(key.isdecimal() and isinstance(name, str) and name.strip() for key, name in names.items())
+        and all(
+            re.fullmatch("[0-9]{1,9}", key) and isinstance(name, str) and name.strip() for key, name in names.items()
+        )
     ):
         raise UserError(f"{path} does not name its classes.\nWrite `names: [cat, dog]`, or a line `0: cat` for each.")
     if count not in (None, len(names)):
@@ -82,31 +100,34 @@ def _class_names(content: dict[str, Any], path: Path) -> dict[int, str]:
 
 
 def _place(path: Path, content: dict[str, Any], text: str, images: Path | None) -> Path:
-    """A split's folder or list. `path:` often names another machine's folder, and Roboflow adds a stray `../`."""
-    bases = [*(base / given for given in _texts(content.get("path")) for base in (path.parent, Path())), path.parent]
-    places = [_plain(base / name) for base in bases for name in (text, text.removeprefix("../"))]
+    """A split's folder or list. Paths often name another machine's folders, and Roboflow adds a stray `../`."""
+    bases = [base / given for given in _texts(content.get("path"))[:1] for base in (path.parent, Path())]
+    places = [_plain(base / name) for base in (*bases, path.parent) for name in (text, text.removeprefix("../"))]
+    parts = text.strip("/").split("/")[-16:]
+    # Without its `valid`, `/content/valid/images` would be taken for the images of another split.
+    last = max((index for index, part in enumerate(parts) if is_split_name(part)), default=len(parts) - 1)
+    places += [_plain(path.parent.joinpath(*parts[start:])) for start in range(1, last + 1)]
     for place in places:
-        if place.exists() or (images and label_path(place / "any").parent.is_dir()):
+        if os.path.exists(place) or (images and os.path.isdir(parallel_folder(place))):  # noqa: PTH110, PTH112
             return place
+    if images and any(label_path(_plain(images) / name).is_file() for name in list_images(images)):
+        return _plain(images)
     raise UserError(
-        f"{path} names {text}, but there is no {places[0]}.\n"
-        "Mend the path, or say where the pictures are with --images."
+        f"{path} names {text:.200}, but there is no {places[0]!s:.200}.\n"
+        f"Write the path of that folder or list from {path.parent}, or as an absolute path."
     )
 
 
 def _images(place: Path, images: Path | None) -> dict[Path, Path]:
-    """From each picture's usual place, which says where its labels are, to where it really is."""
+    """From each image's usual place, which says where its labels are, to where it really is."""
     if not place.is_file():
         folder = place if images is None else images / place.name if (images / place.name).is_dir() else images
         return {place / name: _plain(folder / name) for name in list_images(folder)}
     lines = filter(None, map(str.strip, read_text(place).splitlines()))
     usual = {line: _plain(place.parent / line.replace("\\", "/")) for line in lines}
     root = images or place.parent
-    found = locate(root, list(usual))
-    if missing := [line for line in usual if line not in found]:
-        raise UserError(
-            f"{place} lists pictures that are not in {root}: {some_of(missing)}.\n"
-            "Mend the list, or say where the pictures are with --images."
-        )
+    found = locate_all(root, list(usual), place)
+    if odd := [line for line, name in found.items() if not is_image(name)]:
+        raise UserError(f"{place} lists files that are no pictures: {some_of(odd)}.\nList the pictures themselves.")
     files = {line: _plain(root / name) for line, name in found.items()}
     return {usual[line] if images else files[line]: files[line] for line in usual}
