@@ -59,8 +59,11 @@ def test_a_config_can_hold_required_options(tmp_path):
         ("l2 = 1\nlambda = 2", "twice"),
         ("preset = fast", "not valid TOML"),
         ("size = " + "[" * 5000, "nested too deeply"),
+        ("a." * 100_000 + "a = 1", "line 1 has more than 100 dotted parts"),
+        ('output = "a\\u0000"', "NUL"),
+        ("size = 0x" + "f" * 5000, "digits"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_bad_configs_name_the_cause(tmp_path, text, message):
     said = refused("run", "data", "-o", "out", "--config", write(tmp_path / "c.toml", text))

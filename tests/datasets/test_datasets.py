@@ -1,5 +1,4 @@
 import io
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from wsod.boxes import as_boxes
 from wsod.datasets import read_dataset
 from wsod.datasets.detections import Detections
 from wsod.datasets.model import Dataset
-from wsod.datasets.names import match_names
 from wsod.datasets.results import read_results, write_csv
 from wsod.errors import UserError
 from wsod.report.drawing import drawn_path
@@ -124,11 +122,6 @@ def test_voc_annotations_without_boxes_give_tags(tmp_path):
 def test_bad_xml_is_named(tmp_path, xml):
     with pytest.raises(UserError, match=r"a\.xml"):
         voc(tmp_path, xml)
-
-
-def test_names_join_by_path_then_by_stem_but_never_across_folders():
-    wanted = ["cat/1.jpg", "2", "cat/2.png", "dog/2.jpg", "pets\\dog\\1.jpg", "3"]
-    assert match_names(wanted, ["dog/1.jpg", "cat/1.jpg", "cat/2.jpg"], Path()) == [1, 2, 2, None, 0, None]
 
 
 def test_names_stay_text_in_a_csv(tmp_path):

@@ -103,7 +103,7 @@ def _annotate(entry: Entry, name: str, annotation: dict[str, Any], stretch: floa
     entry.add(name)
     if box and entry.instances is not None:
         crowd, area = annotation.get("iscrowd") in (1, "1", "true"), annotation.get("area")
-        entry.instances.append(Instance(name, box, crowd, crowd, number(area, where) if area else None))
+        entry.instances.append(Instance(name, box, crowd, crowd, None if area in (None, "") else number(area, where)))
 
 
 def _outline_box(annotation: dict[str, Any], where: str) -> Box | None:
