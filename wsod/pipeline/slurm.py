@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +20,8 @@ from wsod.runtime.progress import log, log_to_stderr
 from wsod.settings import SlurmSettings
 
 MAX_REQUEUES = 100
+USERS_VARIABLES = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
+"""These say where and how to submit. SLURM's other variables describe the job that is submitting."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,9 @@ def submit(pipeline: Pipeline, settings: SlurmSettings) -> dict[str, str]:
     submitted: list[str] = []
 
     def queue(step: Step, tasks: list[Task], after: list[str], computes: bool) -> str:
-        jobs = _executor(logs / step.output.stem, settings, after, computes and step.uses_device).submit_array(tasks)
+        executor = _executor(logs / step.output.stem, settings, after, computes and step.uses_device)
+        with _outside_any_job():
+            jobs = executor.submit_array(tasks)
         submitted.append(jobs[0].job_id.partition("_")[0])
         return submitted[-1]
 
@@ -87,6 +93,17 @@ def submit(pipeline: Pipeline, settings: SlurmSettings) -> dict[str, str]:
     return {path.name: job for path, job in finishers.items()}
 
 
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A job that inherited another's tasks, memory or CPU binding would fail in `srun`."""
+    from submitit.helpers import clean_env
+
+    kept = {name: value for name, value in os.environ.items() if name.startswith(USERS_VARIABLES)}
+    with clean_env():
+        os.environ.update(kept)
+        yield
+
+
 def _executor(logs: Path, settings: SlurmSettings, after: list[str], with_gpus: bool) -> Any:
     from submitit import SlurmExecutor
 
@@ -101,7 +118,7 @@ def _executor(logs: Path, settings: SlurmSettings, after: list[str], with_gpus: 
         gpus_per_node=settings.gpus if with_gpus and settings.gpus else None,
         dependency="afterok:" + ":".join(after) if after else None,
         stderr_to_stdout=True,
-        additional_parameters={"kill-on-invalid-dep": "yes"},
+        additional_parameters={"kill-on-invalid-dep": "yes", "requeue": True},
         srun_args=[f"--cpus-per-task={settings.cpus}"],  # from SLURM 22.05, srun does not inherit it
     )
     return executor
