@@ -48,8 +48,9 @@ def test_shards_merge_and_a_damaged_part_is_redone(pictures, tmp_path):
         propose(pictures, output, "--shard", shard)
     assert "not finished" in refused("info", output)
     part = next((tmp_path / "p.h5.parts").glob("*.h5"))
+    n_lost = len(read_records(part, "proposals"))
     part.write_bytes(part.read_bytes()[:-100])
-    assert "2 of them computed now" in propose(pictures, output)
+    assert f"{n_lost} of them computed now" in propose(pictures, output)
     assert_same_as_fresh(pictures, output)
 
 

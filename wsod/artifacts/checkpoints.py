@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,11 @@ class Checkpoints:
         """None if the set was never saved, or is damaged."""
         if not (path := self._path(name)).exists():
             return None
-        try:
+        with suppress(UserError):
             with open_artifact(path, None) as (file, header):
-                arrays = {key: np.asarray(array[()]) for key, array in file.items()}
+                arrays = {key: np.asarray(file[key][()]) for key in file}
             if header.digest == self._checksum(arrays):
                 return arrays
-        except (UserError, OSError, KeyError, ValueError, RuntimeError, TypeError):
-            pass
         log.warning("%s is damaged; its work is done again.", path)
         return None
 

@@ -20,6 +20,8 @@ from wsod.runtime.progress import log
 
 FORMAT_VERSION = 1
 MAPPED_BYTES = 2**22
+END_MARK_BYTES = 2**13
+"""Larger than the gaps that HDF5 leaves in a file."""
 MAKERS = {
     "proposals": "wsod proposals",
     "features": "wsod features",
@@ -35,7 +37,8 @@ def digest(*things: Any) -> str:
     hasher = hashlib.sha256()
     for thing in things:
         if isinstance(thing, np.ndarray):
-            hasher.update(f"{thing.dtype}{thing.shape}".encode() + thing.tobytes())
+            hasher.update(f"{thing.dtype}{thing.shape}".encode())
+            hasher.update(np.ascontiguousarray(thing).reshape(-1).view(np.uint8).data)
         else:
             hasher.update(json.dumps(thing, sort_keys=True).encode() + b"\n")
     return hasher.hexdigest()[:32]
@@ -61,16 +64,16 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = folder / f".{path.name[:40]}.{uuid.uuid4().hex[:12]}.tmp"
     try:
         yield temporary
-        _sync(temporary)
+        _sync(temporary, os.O_RDWR)  # Windows syncs nothing that is opened for reading alone
         temporary.replace(path)
-        with suppress(OSError):  # some file systems cannot sync a folder
-            _sync(path.parent)
+        with suppress(OSError):  # Windows and some file systems cannot sync a folder
+            _sync(path.parent, os.O_RDONLY)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync(path: Path, access: int) -> None:
+    descriptor = os.open(path, access)
     try:
         os.fsync(descriptor)
     finally:
@@ -92,6 +95,8 @@ def create(path: Path, header: Header) -> Iterator[h5py.File]:
         if header.classes:
             write_strings(file, "classes", header.classes)
         yield file
+        # This puts a piece of the root's header last, so a file whose end was lost or zeroed no longer opens.
+        file.attrs["end_mark"] = np.ones(END_MARK_BYTES, np.uint8)
 
 
 @contextmanager
@@ -102,22 +107,38 @@ def open_artifact(path: Path, kind: str | None) -> Iterator[tuple[h5py.File, Hea
         if parts_folder(path).is_dir():
             raise UserError(f"{path} is not finished.\nRun the command that makes it again, without --shard.")
         raise UserError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}.\n{remedy}")
-    try:
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        fault = "is damaged or cut short" if h5py.is_hdf5(path) else "is not an HDF5 file"
-        raise UserError(f"{path} {fault}.\n{remedy}") from error
-    with file:
-        attrs = file.attrs
-        if not {"kind", "format_version", "settings", "inputs", "digest"} <= set(attrs):
-            raise UserError(f"{path} is not a wsod artifact.\n{remedy}")
-        if attrs["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{path} has the newer format {attrs['format_version']}.\nUpgrade wsod.")
-        if kind not in (None, attrs["kind"]):
-            raise UserError(f"{path} is a {attrs['kind']} file, not a {kind} file.\n{remedy}")
-        classes = read_strings(file, "classes") if "classes" in file else []
-        settings, inputs = json.loads(attrs["settings"]), json.loads(attrs["inputs"])
-        yield file, Header(attrs["kind"], settings, inputs, attrs["digest"], classes)
+    # Through a Python file, HDF5 takes no lock, and does not mind how the same file is open elsewhere.
+    with path.open("rb") as raw:
+        try:
+            with h5py.File(raw, "r") as file:
+                yield file, _header(path, file, kind, remedy)
+        except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+            if getattr(error, "errno", None):
+                raise  # the system's fault, such as too many open files, and not the file's
+            raise (
+                damaged(path) if h5py.is_hdf5(path) else UserError(f"{path} is not an HDF5 file.\n{remedy}")
+            ) from error
+
+
+def damaged(path: Path) -> UserError:
+    return UserError(f"{path} is damaged or cut short.\nCopy it anew, or remove it and make it again.")
+
+
+def replaced(path: Path) -> UserError:
+    return UserError(f"{path} was replaced while it was being read.\nRun the command again.")
+
+
+def _header(path: Path, file: h5py.File, kind: str | None, remedy: str) -> Header:
+    attrs = dict(file.attrs)
+    if not {"kind", "format_version", "settings", "inputs", "digest"} <= set(attrs):
+        raise UserError(f"{path} is not a wsod artifact.\n{remedy}")
+    if attrs["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} has the newer format {attrs['format_version']}.\nUpgrade wsod.")
+    if kind not in (None, attrs["kind"]):
+        raise UserError(f"{path} is a {attrs['kind']} file, not a {kind} file.\n{remedy}")
+    # A checkpoint's arrays may have any name.
+    classes = read_strings(file, "classes") if "classes" in file and attrs["kind"] != "checkpoint" else []
+    return Header(attrs["kind"], json.loads(attrs["settings"]), json.loads(attrs["inputs"]), attrs["digest"], classes)
 
 
 def read_header(path: Path, kind: str | None = None) -> Header:

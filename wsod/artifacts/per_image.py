@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from wsod.artifacts.files import Header, claim_output, digest, mark_current
-from wsod.artifacts.parts import Workspace
+from wsod.artifacts.parts import Workspace, work_of
 from wsod.artifacts.records import Catalogue, Record, read_records
-from wsod.datasets.images import content_digest
+from wsod.datasets.images import LOADER_VERSION, content_digest
 from wsod.datasets.model import Dataset
 from wsod.errors import UnreadableImage, UserError, some_of
 from wsod.runtime.progress import log, track
@@ -64,23 +64,33 @@ def catalogue_of(dataset: Dataset, job: Job) -> Catalogue:
 
 
 def keyed(catalogue: Catalogue, recipe: Any, extras: Sequence[Any] | None = None) -> Catalogue:
-    """Key each record by the stage's recipe, the picture's bytes and what else that image's record uses."""
-    shared = digest(recipe)
+    """Key each record by the stage's recipe, the picture's bytes and what else that image's record uses.
+
+    The recipe holds the stage's settings, its weights' id, and a version that rises when its results change.
+    """
+    shared = digest(recipe, LOADER_VERSION)
     pairs = zip(catalogue.digests, extras or [None] * len(catalogue.images), strict=True)
-    return replace(catalogue, keys=[digest(shared, picture, extra) for picture, extra in pairs])
+    return replace(catalogue, keys=[digest(shared, image, extra) for image, extra in pairs])
 
 
 def run_stage(
-    output: Path, header: Header, catalogue: Catalogue, worker: Worker, job: Job, aspects: Sequence[float] | None = None
+    output: Path,
+    header: Header,
+    catalogue: Catalogue,
+    worker: Worker,
+    job: Job,
+    aspects: Sequence[float] | None = None,
+    copied: Compute = lambda _: {},
 ) -> Path:
     """Make `output` hold a record for each image. The worker is started only if some are missing.
 
     With each picture's `aspects`, nearby ones of a shape are computed together, which fills a GPU's batches.
+    `copied` gives a row's fields that come from another file. A change in them alone computes nothing again.
     """
     previous = claim_output(output, header.kind)
     workspace = Workspace(output, header)
     rows = [row for row, image in enumerate(catalogue.images) if job.owns(image)]
-    missing = {catalogue.keys[row]: row for row in rows if catalogue.keys[row] not in workspace.places}
+    missing = {work_of(catalogue.keys[row]): row for row in rows if catalogue.keys[row] not in workspace}
     if missing:
         waiting = list(missing.values())
         if aspects is not None:
@@ -91,8 +101,8 @@ def run_stage(
         log.info("%s: shard %d/%d is done. Run once without --shard to assemble.", output, *job.shard)
         return output
 
-    skipped = [catalogue.images[row] for row in rows if catalogue.keys[row] not in workspace.places]
-    done = [row for row in rows if catalogue.keys[row] in workspace.places]
+    skipped = [catalogue.images[row] for row in rows if catalogue.keys[row] not in workspace]
+    done = [row for row in rows if catalogue.keys[row] in workspace]
     if not done:
         raise UserError(f"None of the pictures in {catalogue.root} can be read.\nCheck the files.")
     if skipped:
@@ -103,9 +113,9 @@ def run_stage(
     if previous == header and read_records(output, header.kind).catalogue.root == final.root.absolute():
         workspace.clear()
         return mark_current(output)
-    workspace.assemble(header, final)
+    workspace.assemble(header, final, lambda row: copied(done[row]))
     if job.announce:
-        computed = len(missing.keys() & workspace.places.keys())
+        computed = sum(key in workspace for key in missing)
         log.info("Wrote %s: %d images, %d of them computed now.", output, len(done), computed)
     return output
 

@@ -1,13 +1,15 @@
 """Artifacts with one record for each image: proposals, features, masks and detections."""
 
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import h5py
 import numpy as np
 
-from wsod.artifacts.files import Header, create, open_artifact, read_array, read_strings, write_strings
+from wsod.artifacts.files import Header, create, damaged, open_artifact, read_array, read_strings, write_strings
 
 Record = dict[str, np.ndarray]
 RecordView = Mapping[str, np.ndarray]
@@ -42,7 +44,10 @@ class Catalogue:
     digests: list[str]
     """Of each picture's bytes."""
     keys: list[str]
-    """Of everything that each record depends on. A record with the right key need not be computed again."""
+    """Of everything that each record depends on. A record with the right key need not be computed again.
+
+    What follows a `+` stands for fields that are only copied in from another file.
+    """
     skipped: list[str]
     """Unreadable pictures, which have no record."""
     category_ids: dict[str, int | str] = field(default_factory=dict)
@@ -80,18 +85,20 @@ def read_records(path: Path, kind: str) -> Records:
         category_ids = json.loads(file.attrs.get("category_ids", "{}"))
         catalogue = Catalogue(Path(file.attrs["image_root"]), images, ids, digests, keys, skipped, category_ids)
         arrays = {name: read_array(path, file[name]) for name in file if name not in (*STRINGS, "classes")}
+    if any((np.diff(arrays[name]) < 0).any() for name in {*RAGGED.values()} & {*arrays}):
+        raise damaged(path)
     return Records(path, header, catalogue, arrays)
 
 
 def write_records(path: Path, header: Header, catalogue: Catalogue, record: Callable[[int], Record]) -> None:
     """Write `record(row)` for each image, one at a time, into contiguous arrays that can be memory-mapped."""
     rows = range(len(catalogue.images))
-    first = record(0)
+    first = {name: np.array(array) for name, array in record(0).items()}  # Windows cannot replace a mapped file
     ragged = [name for name in first if name in RAGGED]
     lengths = np.array([[len(fields[name]) for name in ragged] for fields in map(record, rows)], np.int64)
     offsets = {RAGGED[name]: np.r_[0, np.cumsum(column)] for name, column in zip(ragged, lengths.T, strict=True)}
     with create(path, header) as file:
-        file.attrs["image_root"] = str(catalogue.root.absolute())
+        file.attrs.create("image_root", os.fsencode(catalogue.root.absolute()), dtype=h5py.string_dtype())
         file.attrs["category_ids"] = json.dumps(catalogue.category_ids)
         for name in STRINGS:
             write_strings(file, name, getattr(catalogue, name))

@@ -1,16 +1,15 @@
 """Go over records again and again, while the process's resident memory stays under a cap."""
 
-import os
-import resource
-import sys
 import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
+import psutil
 
-from wsod.artifacts.files import read_header
+from wsod.artifacts.files import damaged, read_header, replaced
 from wsod.artifacts.records import RAGGED, Records, RecordView
 from wsod.errors import UserError
 from wsod.runtime.progress import log
@@ -20,6 +19,7 @@ DEFAULT_SHARE = 0.8
 """Of `memory_limit()`, when no cap is given."""
 WORKING_BYTES = 2**28
 """Left for compiled code, the solver and the allocator's slack."""
+MAX_READERS = 8
 RECORDS_A_CORE = 4
 """Also left: room for this many of the largest record, for each core."""
 
@@ -73,28 +73,32 @@ def _names(records: Records, fields: Collection[str] | None) -> tuple[list[str],
 
 
 def resident_bytes() -> int:
-    """Where the system does not tell, the most that it has been."""
-    if (status := Path("/proc/self/statm")).exists():
-        return int(status.read_text().split()[1]) * resource.getpagesize()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return psutil.Process().memory_info().rss
 
 
 class _File:
-    """Stays open, so that a new artifact under the same name is never mixed in."""
+    """Stays open, so that a new artifact under the same name is never mixed in. Each reading thread takes a handle."""
 
     def __init__(self, records: Records) -> None:
-        self.records, self.descriptor = records, os.open(records.path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self.descriptor)
+        self.records, self.handles = records, SimpleQueue[Any]()
+        for _ in range(min(core_count(), MAX_READERS)):
+            self.handles.put(handle := records.path.open("rb"))
+            weakref.finalize(self, handle.close)
         if read_header(records.path) != records.header:
-            raise UserError(f"{records.path} was replaced while it was being read.\nRun the command again.")
+            raise replaced(records.path)
 
     def read(self, name: str, row: int) -> np.ndarray:
         whole = self.records.arrays[name]
         start, stop = self.records.arrays[RAGGED[name]][row : row + 2]
         array = np.empty((stop - start, *whole.shape[1:]), whole.dtype)
         place = whole.base.offset + start * whole.strides[0]  # type: ignore[union-attr]
-        if os.preadv(self.descriptor, [array.data], place) != array.nbytes:
-            raise UserError(f"{self.records.path} is damaged or cut short.\nRemove it and make it again.")
+        handle = self.handles.get()
+        try:
+            handle.seek(place)
+            if handle.readinto(array.data) != array.nbytes:
+                raise damaged(self.records.path)
+        finally:
+            self.handles.put(handle)
         return array
 
 

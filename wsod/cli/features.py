@@ -20,6 +20,11 @@ from wsod.settings.features import Pooling
 )
 @click.option("--size", default=FeatureSettings.size, help="The long side of the backbone's input, in pixels.")
 @click.option(
+    "--tile",
+    default=FeatureSettings.tile,
+    help="Work on overlapping tiles of this many original pixels, each at --size. 0 takes the whole picture.",
+)
+@click.option(
     "--attention/--no-attention",
     default=FeatureSettings.attention,
     help="Keep where a ViT's cells attend, for `refine`.",

@@ -15,12 +15,13 @@ from wsod.datasets.image_colours import to_srgb
 from wsod.datasets.image_files import decoded, has_deep_colour, opened
 from wsod.errors import UnreadableImage, UserError
 from wsod.runtime.progress import log
+from wsod.settings.features import FULL_SIZE
 
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .tif .tiff .webp .ppm .pgm .avif .heic .heif .hif".split()  # noqa: SIM905
 )
-FULL_SIZE = 2**31
-"""A `long_side` at which no picture is reduced."""
+LOADER_VERSION = 2
+"""Raise it when some picture comes out differently, so that stored work on pictures is done again."""
 LARGE_PIXELS = 2**24
 PNG_TAIL_BYTES = 2**17
 NAMED_TIFFS = 3

@@ -32,7 +32,7 @@ def announce_cost(
     size = n_windows * sum(array[0].nbytes for name, array in record.items() if name in RAGGED)
     # The parts stay until the whole file has been written beside them.
     needed, free = size + size * n_all_images / n_images, shutil.disk_usage(output.parent).free
-    own, peak, available = (tqdm.format_sizeof(number, "B") for number in (size, needed, free))
+    stored, peak, available = (tqdm.format_sizeof(number, "B") for number in (size, needed, free))
     if needed > free:
         raise UserError(
             f"{output} needs {peak} of disk, and {available} is free.\n"
@@ -43,6 +43,6 @@ def announce_cost(
         n_windows,
         record["vectors"].shape[1],
         timedelta(seconds=max(round(seconds), 1)),
-        own,
+        stored,
         peak,
     )

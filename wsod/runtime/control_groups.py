@@ -30,8 +30,8 @@ def _groups(controller: str) -> Iterator[Path]:
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            own = Path(name.lstrip("/"))
-            yield from (MOUNT / controllers / group for group in (own, *own.parents))
+            innermost = Path(name.lstrip("/"))
+            yield from (MOUNT / controllers / group for group in (innermost, *innermost.parents))
 
 
 def _numbers(*files: Path) -> list[int]:

@@ -12,8 +12,6 @@ Item = TypeVar("Item")
 LOG_SECONDS = 30
 
 log = logging.getLogger("wsod")
-detail = log.getChild("detail")
-"""For what speaks of solvers, and not of the user's task. `run` shows it only when asked."""
 
 
 class ToStderr(logging.Handler):
@@ -57,10 +55,3 @@ def track(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
         for item in items:
             yield item
             tick()
-
-
-def log_outcome(solver: str, converged: bool, figures: str) -> None:
-    if converged:
-        detail.info("%s converged in %s.", solver, figures)
-    else:
-        detail.warning("%s did NOT converge in %s.", solver, figures)

@@ -12,6 +12,8 @@ Pooling = Literal["map", "crop"]
 
 MAX_INPUT_SIZE = 2048
 MIN_TILE = 64
+FULL_SIZE = 2**31
+"""A long side at which no picture is reduced."""
 
 
 POOLING_OF = {"size": "map", "attention": "map", "tile": "map", "crop_size": "crop", "layer": "crop"}
@@ -43,7 +45,9 @@ class FeatureSettings:
 
     @property
     def image_side(self) -> int:
-        """The long side that a picture is needed at. Small windows need all its detail."""
+        """The long side that a picture is needed at. Tiles and small windows need all its detail."""
+        if self.tile:
+            return FULL_SIZE
         return self.size if self.pooling == "map" else MAX_INPUT_SIZE
 
     def for_detection(self) -> "FeatureSettings":
@@ -55,7 +59,7 @@ class FeatureSettings:
         if name := min((name for name in given if not self._uses(name)), default=None):
             raise UserError(
                 f"--{name.replace('_', '-')} is a setting of --pooling {POOLING_OF[name]}, not of {self.pooling}.\n"
-                "Maps take --size; crops take --crop-size and --layer."
+                "Maps take --size and --tile; crops take --crop-size and --layer."
             )
 
     def stored(self) -> dict[str, Any]:

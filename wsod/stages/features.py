@@ -1,5 +1,6 @@
 """Stage 2: a feature map for every picture, or a vector for every window, stored with the proposals."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,34 +13,48 @@ from wsod.artifacts.per_image import WHOLE_JOB, Compute, Job, catalogue_of, keye
 from wsod.artifacts.records import Record, read_records
 from wsod.datasets.images import load_image
 from wsod.datasets.model import Dataset
-from wsod.matching.rows import check_pixels, rows_in
+from wsod.matching.rows import rows_in
 from wsod.networks.crop_cost import announce_cost
 from wsod.networks.extractor import extractor
 from wsod.networks.weights import local_folder, weights_id
 from wsod.settings import DEFAULT_DEVICE, FeatureSettings
 
+FEATURES_VERSION = 2
+"""Raise it when the same settings and weights come to give other features."""
+
 
 def make_features(
     dataset: Dataset,
-    proposals: Path,
-    output: Path,
+    proposals: Path | str,
+    output: Path | str,
     settings: FeatureSettings = FeatureSettings(),
     device: str = DEFAULT_DEVICE,
     job: Job = WHOLE_JOB,
 ) -> Path:
-    boxes = read_records(proposals, "proposals")
+    """Run a backbone over each image, and write the features file `output`, whose path is returned.
+
+    dataset: the images, from `read_dataset`.
+    proposals: the proposals file of the same images.
+    settings: the backbone, its input, and whether it gives maps or a vector for each box.
+    device: `auto`, `cpu`, or a GPU such as `cuda:1`.
+    job: which shard to do, and whether to skip unreadable images.
+    """
+    boxes, output = read_records(Path(proposals), "proposals"), Path(output)
     catalogue = catalogue_of(
         dataset, replace(job, skip_unreadable=job.skip_unreadable or bool(boxes.catalogue.skipped))
     )
-    matched = rows_in(boxes, catalogue.images, dataset.source)
+    matched = rows_in(boxes, catalogue.images, dataset.source, catalogue.digests)
     rows = list(matched.values())
     catalogue = catalogue.subset(list(matched), [path for i, path in enumerate(catalogue.images) if i not in matched])
-    check_pixels(boxes, rows, catalogue.digests, dataset.source)
 
-    settings = replace(settings, backbone=str(local_folder(settings.backbone) or settings.backbone))
-    identity = weights_id(settings.backbone)
-    recipe = replace(settings, backbone=identity).stored()
-    catalogue = keyed(catalogue, recipe, [boxes.catalogue.keys[row] for row in rows])
+    settings = replace(settings, backbone=str(local_folder(name := os.fspath(settings.backbone)) or name))
+    identity, box_keys = weights_id(settings.backbone), [boxes.catalogue.keys[row] for row in rows]
+    recipe = replace(settings, backbone=identity).stored(), FEATURES_VERSION
+    if settings.pooling == "map":  # a map serves any boxes
+        pairs = zip(keyed(catalogue, recipe).keys, box_keys, strict=True)
+        catalogue = replace(catalogue, keys=[f"{map_key}+{box_key}" for map_key, box_key in pairs])
+    else:
+        catalogue = keyed(catalogue, recipe, box_keys)
     stored = {**boxes.header.settings, "features": settings.stored(), "backbone_id": identity}
 
     @contextmanager
@@ -49,8 +64,8 @@ def make_features(
         extract = extractor(settings, device)
 
         def compute(row: int) -> Record:
-            picture = load_image(catalogue.root / catalogue.images[row], settings.image_side)
-            return extract(picture, boxes[rows[row]])
+            image = load_image(catalogue.root / catalogue.images[row], settings.image_side)
+            return extract(image, boxes[rows[row]])
 
         with one_image_a_core(n_images):
             if settings.pooling == "crop":
@@ -59,4 +74,5 @@ def make_features(
             yield compute
 
     header = Header("features", stored, {"proposals": boxes.header.digest})
-    return run_stage(output, header, catalogue, worker, job, np.divide(*boxes.arrays["sizes"][rows].T).tolist())
+    aspects = np.divide(*boxes.arrays["sizes"][rows].T).tolist()
+    return run_stage(output, header, catalogue, worker, job, aspects, lambda row: boxes[rows[row]])
