@@ -12,6 +12,7 @@ from wsod.artifacts.per_image import WHOLE_JOB, catalogue_of
 from wsod.artifacts.records import write_records
 from wsod.boxes import as_boxes
 from wsod.datasets import read_dataset
+from wsod.datasets.model import Dataset
 
 SIZE = 80, 40
 SCENES = {
@@ -53,7 +54,7 @@ def as_voc(root):
 
 
 def coco_content(image_ids=IMAGE_IDS):
-    boxes = [(image, *placed) for image, own in SCENES.items() for placed in own]
+    boxes = [(image, *placed) for image, scene in SCENES.items() for placed in scene]
     return {
         "info": {},
         "images": [{"id": key, "file_name": name, "width": 80, "height": 40} for name, key in image_ids.items()],
@@ -94,26 +95,27 @@ def contents(path, images=None):
     """What a reader understood: each picture's (class, box) pairs, by file name."""
     return {
         entry.path.rpartition("/")[2]: [
-            (own.name, tuple(round(side, 3) for side in own.box)) for own in entry.instances
+            (instance.name, tuple(round(side, 3) for side in instance.box)) for instance in entry.instances
         ]
         for entry in read_dataset(path, images).entries
     }
 
 
-def detections_file(path, data, found=FOUND, size=SIZE, threshold=0.5, labelled=False):
+def detections_file(path, data, found=FOUND, size=SIZE, threshold=0.5, labelled=False, trained_on=()):
     """Store `found` (by path or file name: class, score, box) as `wsod detect` would for this data."""
-    catalogue = catalogue_of(read_dataset(data), WHOLE_JOB)
-    classes = sorted({name for own in found.values() for name, _, _ in own})
+    catalogue = catalogue_of(data if isinstance(data, Dataset) else read_dataset(data), WHOLE_JOB)
+    classes = sorted({name for boxes in found.values() for name, _, _ in boxes})
 
     def record(row):
         image = catalogue.images[row]
-        own = sorted(found.get(image) or found.get(image.rpartition("/")[2], []), key=lambda box: (box[0], -box[1]))
+        boxes = sorted(found.get(image, found.get(image.rpartition("/")[2], [])), key=lambda box: (box[0], -box[1]))
         return {
-            "boxes": as_boxes([box for _, _, box in own]),
-            "scores": np.array([score for _, score, _ in own], float),
-            "box_classes": np.array([classes.index(name) for name, _, _ in own], np.int32),
-            "class_scores": np.array([max([s for n, s, _ in own if n == name], default=0.0) for name in classes]),
+            "boxes": as_boxes([box for _, _, box in boxes]),
+            "scores": np.array([score for _, score, _ in boxes], float),
+            "box_classes": np.array([classes.index(name) for name, _, _ in boxes], np.int32),
+            "class_scores": np.array([max([s for n, s, _ in boxes if n == name], default=0.0) for name in classes]),
             "sizes": np.array(size),
+            "trained_on": np.array(image in trained_on),
         }
 
     settings = {"threshold": threshold, "labelled": labelled}

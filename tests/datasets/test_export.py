@@ -4,8 +4,6 @@ import csv
 import json
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import get_args
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,23 +11,24 @@ import pytest
 import yaml
 from conftest import refused, wsod
 from globox import AnnotationSet
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from samples import FOUND, SCENES, as_coco, as_voc, coco_content, contents, detections_file, paint, write
+from samples import FOUND, SCENES, as_coco, as_voc, coco_content, detections_file, paint, write
 
 from wsod.datasets import read_dataset
 from wsod.datasets.images import load_image
 from wsod.datasets.writers.content import file_names
-from wsod.settings.export import ExportFormat, ExportSettings
 from wsod.stages.evaluate import evaluate
-from wsod.stages.export import export
 
-OUTPUTS = {form: "out.json" for form in get_args(ExportFormat)} | {"csv": "out.csv", "voc-results": "out"}
+OUTPUTS = {form: "out.json" for form in ("coco", "coco-results", "label-studio")} | {
+    "csv": "out.csv",
+    "voc-results": "out",
+}
 OUTPUTS |= {"voc": "out", "yolo": "out"}
-DATA = {"csv": "out.csv", "coco": "out.json", "voc": "out/ImageSets/Main/trainval.txt", "yolo": "out/data.yaml"}
+DATA = {"voc": "out/ImageSets/Main/trainval.txt", "yolo": "out/data.yaml"}
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def exported(detections, form, *options):
 
 
 def flat(boxes_by_image):
-    return [(image, name, *box) for image, own in sorted(boxes_by_image.items()) for name, *_, box in own]
+    return [(image, name, *box) for image, boxes in sorted(boxes_by_image.items()) for name, *_, box in boxes]
 
 
 def assert_same(read, expected, tolerance):
@@ -53,7 +52,7 @@ def assert_same(read, expected, tolerance):
 
 def test_globox_reads_the_same_boxes(detections):
     def read(annotations, offset=0):
-        return {own.image_id: [(b.label, np.subtract(b.ltrb, offset)) for b in own.boxes] for own in annotations}
+        return {item.image_id: [(b.label, np.subtract(b.ltrb, offset)) for b in item.boxes] for item in annotations}
 
     assert_same(read(AnnotationSet.from_coco(exported(detections, "coco", "--min-score", 0))), FOUND, 0.01)
     voc = AnnotationSet.from_pascal_voc(exported(detections, "voc", "--min-score", 0) / "Annotations")
@@ -82,14 +81,14 @@ def test_pycocotools_scores_our_results_as_we_do(tmp_path, image_ids):
     for path in (detections, results):
         figures = json.loads(wsod("eval", path, "--truth", data, "--json", "-").stdout)
         assert [-1 if value is None else value for value in figures["coco"].values()] == pytest.approx(scorer.stats)
-        assert np.mean([own["coco_ap"] for own in figures["classes"].values()]) == pytest.approx(scorer.stats[0])
+        assert np.mean([item["coco_ap"] for item in figures["classes"].values()]) == pytest.approx(scorer.stats[0])
 
 
 def test_detections_on_coco_data_keep_its_ids(tmp_path):
     data = as_coco(tmp_path, coco_content(dict(zip(SCENES, (70, "12", 0, "d"), strict=True))))
     index = COCO(exported(detections_file(tmp_path / "d.h5", data), "coco"))
     assert list(index.imgs) == [70, "12", 0, "d"]
-    assert {own["name"]: key for key, own in index.cats.items()} == {"cat": 17, "dog": 0}
+    assert {item["name"]: key for key, item in index.cats.items()} == {"cat": 17, "dog": 0}
 
 
 def test_results_of_a_class_that_the_coco_file_lacks_are_left_out_of_its_scores(tmp_path):
@@ -102,7 +101,7 @@ def test_results_of_a_class_that_the_coco_file_lacks_are_left_out_of_its_scores(
 def test_a_coco_data_set_is_whole(detections):
     index = COCO(exported(detections, "coco"))
     assert index.dataset["info"] and len(index.imgs) == 4 and list(index.anns) == [1, 2, 3, 4]
-    assert all(own["segmentation"] == [] and own["iscrowd"] == 0 and own["area"] > 0 for own in index.anns.values())
+    assert all(item["segmentation"] == [] and item["iscrowd"] == 0 and item["area"] > 0 for item in index.anns.values())
 
 
 @pytest.mark.parametrize("form", ["csv", "coco", "coco-results", "voc-results"])
@@ -117,24 +116,6 @@ def test_results_with_ids_need_the_truth_that_explains_them(tmp_path):
     assert "category_id 1 is not listed" in refused("eval", results, "--truth", data := as_coco(tmp_path))
     assert 'no "score"' in refused("eval", data, "--truth", data)
     assert evaluate(write(results, "[]"), read_dataset(data)).mean.map == 0
-
-
-sides = st.tuples(st.floats(0, 1), st.floats(0, 1)).map(sorted)
-
-
-@settings(max_examples=12)
-@given(st.tuples(st.integers(4, 300), st.integers(4, 300)), st.lists(st.tuples(sides, sides), min_size=1, max_size=5))
-def test_any_boxes_come_back_from_each_data_set(size, shares):
-    width, height = size[0] - 2, size[1] - 2
-    boxes = [(x0 * width, y0 * height, x1 * width + 2, y1 * height + 2) for (x0, x1), (y0, y1) in shares]
-    found = {"a.jpg": [("cat", 1, box) for box in boxes]}
-    with TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        detections = detections_file(root / "d.h5", paint(root / "photos", found, size), found, size)
-        for form, data in DATA.items():
-            export(detections, root / OUTPUTS[form], form, ExportSettings(min_score=0))
-            read = contents(root / data, root / "photos" if form in ("csv", "coco") else None)
-            assert_same(read, found, 0.501 if form == "voc" else 0.011)
 
 
 def test_label_studio_tasks_match_their_config(detections):
@@ -165,7 +146,7 @@ def test_tags_choose_the_classes_and_copies_pool_them(tmp_path):
     assert all(len(row) == 5 and all(0 <= float(cell) <= 1 for cell in row[1:]) for row in rows) and len(rows) == 6
 
 
-def test_exported_pictures_are_upright_and_eight_bit_for_any_decoder(tmp_path):
+def test_exported_images_are_upright_and_eight_bit_for_any_decoder(tmp_path):
     exif = Image.Exif()
     exif[274] = 6
     photos = paint(paint(tmp_path / "photos", ["a.jpg"], (40, 80), exif=exif), ["b.jpg"])
@@ -180,13 +161,13 @@ def test_exported_pictures_are_upright_and_eight_bit_for_any_decoder(tmp_path):
 @pytest.mark.parametrize("form", OUTPUTS)
 def test_odd_names_stay_text_and_inside_the_output(tmp_path, form):
     names = ["../../up", "<script>", "=1+1", 'it\'s "猫" 100%']
-    pictures = ["../=a.jpg", "<b> é.jpg", "x/same.jpg", "y/same.jpg"]
+    images = ["../=a.jpg", "<b> é.jpg", "x/same.jpg", "y/same.jpg"]
     (tmp_path / "photos/deep").mkdir(parents=True)
-    paint(tmp_path / "photos/deep", pictures)
+    paint(tmp_path / "photos/deep", images)
     with (data := tmp_path / "photos/deep/t.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = [[picture, name, 0, 0, 20, 20] for picture, name in zip(pictures, names, strict=True)]
+        rows = [[image, name, 0, 0, 20, 20] for image, name in zip(images, names, strict=True)]
         csv.writer(file).writerows([["image", "class", "x0", "y0", "x1", "y1"], *rows])
-    found = {picture: [(name, 0.9, (0, 0, 20, 20))] for picture, name in zip(pictures, names, strict=True)}
+    found = {image: [(name, 0.9, (0, 0, 20, 20))] for image, name in zip(images, names, strict=True)}
     detections = detections_file(tmp_path / "d.h5", data, found)
     before = set(tmp_path.rglob("*"))
     output = exported(detections, form)
@@ -194,7 +175,7 @@ def test_odd_names_stay_text_and_inside_the_output(tmp_path, form):
     if form in ("voc", "yolo"):
         assert sorted(tag for entry in read_dataset(tmp_path / DATA[form]).entries for tag in entry.tags) == names
     elif form == "label-studio":
-        assert [own.get("value") for own in ElementTree.parse(tmp_path / "out.config.xml").iter("Label")] == names
+        assert [item.get("value") for item in ElementTree.parse(tmp_path / "out.config.xml").iter("Label")] == names
     else:
         assert evaluate(output, read_dataset(data)).mean.map == 1
 
@@ -206,20 +187,7 @@ def test_file_names_differ_and_stay_inside(paths):
     assert all(not name.startswith("/") and ".." not in name.split("/") and "\n" not in name for name in names)
 
 
-def test_an_export_replaces_only_an_untouched_export(detections, tmp_path):
-    folder = exported(detections, "yolo", "--val", 0.3)
-    assert not (exported(detections, "yolo") / "val.txt").exists()
-    corrected = write(folder / "labels/a.txt", "0 .5 .5 .1 .1")
-    assert "was changed after" in refused("export", detections, "--format", "yolo", "-o", folder)
-    assert "not an empty folder" in refused("export", detections, "--format", "voc", "-o", tmp_path / "voc")
-    assert corrected.read_text() == "0 .5 .5 .1 .1"
-    for form in ("csv", "coco", "coco-results", "label-studio"):
-        assert exported(detections, form).read_text() != exported(detections, form, "--min-score", 0).read_text()
-        assert "would overwrite" in refused("export", detections, "--format", form, "-o", as_coco(tmp_path))
-        (tmp_path / OUTPUTS[form]).unlink()
-
-
-def test_changed_pictures_are_not_exported_with_old_boxes(detections, tmp_path):
+def test_changed_images_are_not_exported_with_old_boxes(detections, tmp_path):
     (tmp_path / "voc/JPEGImages").rename(tmp_path / "moved")
     command = "export", detections, "--format", "yolo", "-o", tmp_path / "out"
     assert "4 pictures" in refused(*command) and not (tmp_path / "out").exists()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -27,13 +28,13 @@ def score(found, truth):
     detections = Detections(
         [""] * len(truth), ["a"], np.array(images, int), np.zeros(len(found), int), as_boxes(boxes), np.array(scores)
     )
-    labels = [[1 if (~own.difficult).any() else 0 if len(own.boxes) else -1] for own in truth]
+    labels = [[1 if (~scene.difficult).any() else 0 if len(scene.boxes) else -1] for scene in truth]
     return score_classes(detections, np.array(labels), truth)[0]
 
 
 def loop_ap(found, truth):
     """The devkit's rules, one detection at a time."""
-    total = sum((~own.difficult).sum() for own in truth)
+    total = sum((~scene.difficult).sum() for scene in truth)
     taken, curve, n_counted = set(), [], 0
     for image, _, box in sorted(found, key=lambda row: -row[1]):
         overlaps = pairwise_iou(as_boxes(box), truth[image].boxes)[0]
@@ -57,7 +58,7 @@ box = st.tuples(st.integers(0, 2), st.integers(0, 1), st.integers(3, 5), st.inte
     st.lists(st.lists(st.tuples(box, st.booleans()), max_size=4), min_size=3, max_size=3),
 )
 def test_ap_equals_a_plain_loop(found, truth):
-    truth = [objects([b for b, _ in own], [hard for _, hard in own]) for own in truth] + [objects([(0, 0, 4, 4)])]
+    truth = [objects([b for b, _ in scene], [hard for _, hard in scene]) for scene in truth] + [objects([(0, 0, 4, 4)])]
     scores = score(found, truth)
     assert (scores.map, scores.map_all_points) == pytest.approx(loop_ap(found, truth))
 
@@ -80,10 +81,18 @@ def test_no_detections_score_zero_and_no_objects_score_nothing():
     assert score([(0, 1, (0, 0, 1, 1))], [objects([])]).map is None
 
 
+def test_a_box_of_a_class_with_only_a_tag_is_neither_right_nor_wrong():
+    here = 0, 0, 10, 10
+    assert score([(0, 0.9, here), (1, 0.5, here)], [replace(objects([]), unboxed=(0,)), objects([here])]).map == 1
+
+
 def test_each_kind_of_miss():
-    own, others = (Truth.of([objects([(0, 0, 10, 10), (15, 0, 25, 10)])]), Truth.of([objects([(50, 50, 60, 60)])]))
+    same_class, others = (
+        Truth.of([objects([(0, 0, 10, 10), (15, 0, 25, 10)])]),
+        Truth.of([objects([(50, 50, 60, 60)])]),
+    )
     boxes = as_boxes([(0, 0, 10, 9), (2, 2, 5, 5), (0, 0, 25, 10), (0, 0, 12, 40), (50, 50, 60, 60), (80, 0, 90, 9)])
-    assert [KINDS[kind] for kind in kinds_of(np.zeros(6, int), boxes, own, others)] == list(KINDS)
+    assert [KINDS[kind] for kind in kinds_of(np.zeros(6, int), boxes, same_class, others)] == list(KINDS)
 
 
 def true_rows(split):

@@ -42,17 +42,19 @@ class Detections:
         starts = np.searchsorted(self.box_images, np.arange(len(self.images) + 1)).tolist()
         return (self.where(slice(start, end)) for start, end in pairwise(starts))
 
+    def boxes_of(self, rows: Sequence[int]) -> np.ndarray:
+        """The indices of the boxes of these images, image by image. The boxes must be in order of image."""
+        starts = np.searchsorted(self.box_images, np.arange(len(self.images) + 1)).tolist()
+        return np.concatenate([np.empty(0, np.int64), *(np.arange(starts[row], starts[row + 1]) for row in rows)])
+
     def of_images(self, rows: Sequence[int]) -> "Detections":
-        """Only these images, in this order. One may come twice. The boxes must be in order of image."""
-        chosen, starts = np.array(rows, np.int64), np.searchsorted(self.box_images, np.arange(len(self.images) + 1))
-        counts = np.diff(starts)[chosen]
-        box_images = np.repeat(np.arange(len(chosen)), counts)
-        kept = np.arange(len(box_images)) + (starts[chosen] - np.cumsum(counts) + counts)[box_images]
+        """Only these images, in this order. One may come twice."""
+        counts = np.bincount(self.box_images, minlength=len(self.images))[list(rows)]
         return replace(
-            self.where(kept),
+            self.where(self.boxes_of(rows)),
             images=[self.images[row] for row in rows],
-            box_images=box_images,
-            class_scores=None if self.class_scores is None else self.class_scores[chosen],
+            box_images=np.repeat(np.arange(len(rows)), counts),
+            class_scores=None if self.class_scores is None else self.class_scores[list(rows)],
         )
 
     def renumbered(

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 from urllib.parse import quote, unquote
@@ -32,10 +33,13 @@ Row = tuple[str, str, list[float]]
 
 
 def write_csv(detections: Detections, stream: TextIO) -> None:
-    """With people's boxes among them, a further column says whose each box is."""
-    marked = detections.by_person is not None
-    write_rows([[*CSV_HEADER, "source"] if marked else CSV_HEADER], stream)
-    write_rows(csv_rows(detections), stream)
+    """Where `by_person` is given, this writes a data set: it says whose each box is, and lists images with none."""
+    if detections.by_person is None:
+        write_rows(chain([CSV_HEADER], csv_rows(detections)), stream)
+        return
+    bare_images = np.setdiff1d(np.arange(len(detections.images)), detections.box_images)
+    empty = ([guard_formula(detections.images[row]), *[""] * len(CSV_HEADER)] for row in bare_images)
+    write_rows(chain([[*CSV_HEADER, "source"]], csv_rows(detections), empty), stream)
 
 
 def csv_rows(detections: Detections) -> Iterator[list[str]]:

@@ -57,7 +57,9 @@ def boxed_images_of(
     if guesses:
         machine = _with_guesses(machine, records, guesses, labels, min_score)
     boxed = [row for row, key in enumerate(digests) if key in corrections and corrections[key].instances is not None]
-    return BoxedImages(records, guesses, labels, *_corrected(machine, digests, corrections), boxed)
+    if path.is_dir() or not corrections.keys().isdisjoint(digests):
+        return BoxedImages(records, guesses, labels, *_corrected(machine, digests, corrections), boxed)
+    return BoxedImages(records, guesses, labels, machine, [None] * len(machine.boxes), boxed)
 
 
 def guessed_rows(records: Records, guesses: Records) -> np.ndarray:

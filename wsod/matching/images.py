@@ -1,5 +1,6 @@
 """Find the images that an artifact was made from, and their tags."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,11 @@ def is_unchanged(records: Records, root: Path, row: int) -> bool:
         return False
 
 
-def check_images(records: Records, root: Path) -> None:
-    unchanged = thread_map(lambda row: is_unchanged(records, root, row), range(len(records)))
-    if lost := [image for image, same in zip(records.catalogue.images, unchanged, strict=True) if not same]:
+def check_images(records: Records, root: Path, rows: Sequence[int] | None = None) -> None:
+    """Refuse to go on unless the artifact's images, or those of `rows`, are in `root` as they were."""
+    rows = range(len(records)) if rows is None else rows
+    unchanged = thread_map(lambda row: is_unchanged(records, root, row), rows)
+    if lost := [records.catalogue.images[row] for row, same in zip(rows, unchanged, strict=True) if not same]:
         raise UserError(
             f"{len(lost)} pictures of {records.path} are missing from {root} or have changed: {some_of(lost)}.\n"
             f"Say where they are with --images, or make the {records.header.kind} again."

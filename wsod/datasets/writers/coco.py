@@ -1,13 +1,17 @@
 """A whole COCO data set, or the bare list of results."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from wsod.datasets.model import CocoId, class_key
 from wsod.datasets.readers.coco import id_from_text
-from wsod.datasets.writers.content import Content
+from wsod.datasets.results import MACHINE, PERSON
+from wsod.datasets.writers.content import EXACT_DIGITS, Content, ExportedBox
 
 DESCRIPTION = "Boxes found by wsod"
 
@@ -17,11 +21,11 @@ class CocoIds:
     images: list[CocoId]
     classes: list[CocoId]
     original: list[bool]
-    """For each class, whether its id and the pictures' come from a COCO file."""
+    """For each class, whether its id and the images' come from a COCO file."""
 
     @classmethod
     def of(cls, source_ids: Sequence[str], classes: Sequence[str], category_ids: Mapping[str, CocoId]) -> "CocoIds":
-        """COCO data keeps its ids. Elsewhere pictures named by numbers keep those; all else counts from 1."""
+        """COCO data keeps its ids. Elsewhere images named by numbers keep those; all else counts from 1."""
         known = {class_key(name): key for name, key in category_ids.items()}
         fresh = count(max((key for key in known.values() if isinstance(key, int)), default=0) + 1)
         columns = [known[key] if key in known else next(fresh) for key in map(class_key, classes)]
@@ -37,35 +41,48 @@ def coco_results(content: Content, ids: CocoIds) -> list[dict[str, Any]]:
     """Ids that no COCO file explains come with their names."""
     classes = content.detections.classes
     return [
-        result if ids.original[column] else result | {"file_name": path, "category_name": classes[column]}
-        for path, column, result in _results(content, ids)
+        result if ids.original[found.column] else result | {"file_name": path, "category_name": classes[found.column]}
+        for path, found, result in _results(content, ids)
     ]
 
 
 def coco_dataset(content: Content, ids: CocoIds) -> dict[str, Any]:
-    images = zip(ids.images, content.detections.images, content.sizes, strict=True)
+    """Each annotation's `source` says whose it is."""
     categories = zip(ids.classes, content.detections.classes, strict=True)
     return {
         "info": {"description": DESCRIPTION},
         "licenses": [],
-        "images": [{"id": key, "file_name": path, "width": size[0], "height": size[1]} for key, path, size in images],
+        "images": [
+            {"id": key, "file_name": path, "width": size[0], "height": size[1]}
+            for key, path, size in zip(ids.images, content.detections.images, content.sizes, strict=True)
+        ],
         "categories": [{"id": key, "name": name, "supercategory": ""} for key, name in categories],
         "annotations": [
             {
                 "id": key,
-                **found,
-                "area": round(found["bbox"][2] * found["bbox"][3], 2),
-                "iscrowd": 0,
-                "segmentation": [],
+                **result,
+                "area": round(sum(map(_area, found.outline)) if found.outline else math.prod(result["bbox"][2:]), 2),
+                "iscrowd": int(bool(found.by_person and found.by_person.crowd)),
+                "segmentation": result.get("segmentation", []),
+                "source": PERSON if found.by_person else MACHINE,
             }
-            for key, (_, _, found) in enumerate(_results(content, ids), 1)
+            for key, (_, found, result) in enumerate(_results(content, ids), 1)
         ],
     }
 
 
-def _results(content: Content, ids: CocoIds) -> Iterator[tuple[str, int, dict[str, Any]]]:
-    for key, (path, _, found) in zip(ids.images, content.pictures(), strict=True):
-        for column, score, box in found:
-            x0, y0, x1, y1 = (round(side, 2) for side in box)
-            bbox = [x0, y0, round(x1 - x0, 2), round(y1 - y0, 2)]
-            yield path, column, {"image_id": key, "category_id": ids.classes[column], "bbox": bbox, "score": score}
+def _results(content: Content, ids: CocoIds) -> Iterator[tuple[str, ExportedBox, dict[str, Any]]]:
+    for key, image in zip(ids.images, content.images(), strict=True):
+        for found in image.boxes:
+            digits = EXACT_DIGITS if found.by_person else 2
+            x0, y0, x1, y1 = (round(side, digits) for side in found.box)
+            bbox = [x0, y0, round(x1 - x0, digits), round(y1 - y0, digits)]
+            result = {"image_id": key, "category_id": ids.classes[found.column], "bbox": bbox, "score": found.score}
+            if found.outline:
+                result["segmentation"] = [polygon.round(2).ravel().tolist() for polygon in found.outline]
+            yield image.path, found, result
+
+
+def _area(polygon: np.ndarray) -> float:
+    x, y = polygon.T
+    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2

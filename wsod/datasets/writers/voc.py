@@ -1,34 +1,64 @@
 """A VOC data set, or the devkit's result files. Both count pixels from 1."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from wsod.datasets.model import Box
-from wsod.datasets.names import as_file_name, as_xml_text
+from wsod.datasets.names import as_file_name, as_xml_text, match_names
 from wsod.datasets.readers.voc import SIDES
-from wsod.datasets.writers.content import Content, copy_images, file_names, short_names, write_lines
+from wsod.datasets.results import PERSON, one_line
+from wsod.datasets.writers.content import (
+    EXACT_DIGITS,
+    Content,
+    ExportedImage,
+    copy_images,
+    file_names,
+    short_names,
+    write_lines,
+)
 
 
 def write_voc(content: Content, folder: Path, val: float) -> None:
+    """Each image is in one list, as datumaro and CVAT load every list that they find."""
     names, held_out = file_names(content.detections.images), content.held_out(val)
-    for name, (_, size, found) in zip(names, content.pictures(), strict=True):
-        annotation = Element("annotation")
-        _add(annotation, {"folder": "JPEGImages", "filename": f"{name}.jpg"})
-        _add(SubElement(annotation, "size"), {"width": size[0], "height": size[1], "depth": 3})
-        _add(annotation, {"segmented": 0})
-        for column, _, box in found:
-            thing = SubElement(annotation, "object")
-            _add(thing, {"name": content.detections.classes[column], "pose": "Unspecified"})
-            _add(thing, {"truncated": 0, "difficult": 0})
-            _add(SubElement(thing, "bndbox"), dict(zip(SIDES, whole_pixels(box, size), strict=True)))
-        indent(annotation)
-        write_lines(folder / "Annotations" / f"{name}.xml", [tostring(annotation, "unicode")])
-    splits = {"trainval": (False, True), "train": (False,), "val": (True,)} if val else {"trainval": (False,)}
-    for split, sides in splits.items():
-        listed = [name for name, side in zip(names, held_out, strict=True) if side in sides]
+    classes = [as_xml_text(name) for name in content.detections.classes]
+    for name, image in zip(names, content.images(), strict=True):
+        write_lines(folder / "Annotations" / f"{name}.xml", [_annotation(name, image, classes)])
+    for split, side in ({"train": False, "val": True} if val else {"trainval": False}).items():
+        listed = [name for name, held in zip(names, held_out, strict=True) if held == side]
         write_lines(folder / "ImageSets/Main" / f"{split}.txt", listed)
+    labels = list(dict.fromkeys(["background", *classes]))
+    if any(":" in name or name.startswith("#") for name in labels):  # a label map cannot hold these
+        write_lines(folder / "dataset_meta.json", [json.dumps({"labels": labels})])
+    else:
+        write_lines(folder / "labelmap.txt", ["# label:color_rgb:parts:actions", *(f"{name}:::" for name in labels)])
     copy_images(content, [folder / "JPEGImages" / f"{name}.jpg" for name in names])
+
+
+def _annotation(name: str, image: ExportedImage, classes: Sequence[str]) -> str:
+    """People's work is marked as LabelImg and CVAT mark things: by `verified`, and by an attribute of the object."""
+    annotation = Element("annotation", {"verified": "yes"} if image.by_person else {})
+    _add(annotation, {"folder": "JPEGImages", "filename": f"{name}.jpg"})
+    _add(SubElement(annotation, "size"), {"width": image.size[0], "height": image.size[1], "depth": 3})
+    _add(annotation, {"segmented": 0})
+    for found in image.boxes:
+        thing = SubElement(annotation, "object")
+        _add(thing, {"name": classes[found.column], "pose": "Unspecified", "truncated": 0})
+        _add(thing, {"difficult": int(bool(found.by_person and found.by_person.difficult))})
+        corners = _exact_pixels(found.box) if found.by_person else whole_pixels(found.box, image.size)
+        _add(SubElement(thing, "bndbox"), dict(zip(SIDES, corners, strict=True)))
+        if found.by_person:
+            _add(SubElement(SubElement(thing, "attributes"), "attribute"), {"name": "source", "value": PERSON})
+    indent(annotation)
+    return tostring(annotation, "unicode")
+
+
+def _exact_pixels(box: Box) -> list[str]:
+    """With decimals only where the box has them."""
+    x0, y0, x1, y1 = box
+    return [f"{side:.{EXACT_DIGITS}f}".rstrip("0").rstrip(".") for side in (x0 + 1, y0 + 1, x1, y1)]
 
 
 def whole_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -39,14 +69,18 @@ def whole_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
 
 
 def write_voc_results(content: Content, folder: Path) -> None:
+    """An image's id is its short name, unless that would not find it again."""
     lines: list[list[str]] = [[] for _ in content.detections.classes]
     paths = content.detections.images
     names = short_names(paths)
-    for name, (_, _, found) in zip(names if len(set(names)) == len(names) else paths, content.pictures(), strict=True):
-        for column, score, (x0, y0, x1, y1) in found:
-            lines[column].append(f"{name} {score:.8g} {x0 + 1:.2f} {y0 + 1:.2f} {x1:.2f} {y1:.2f}")
-    for name, own in zip(content.detections.classes, lines, strict=True):
-        write_lines(folder / f"comp4_det_test_{as_file_name(name)}.txt", own)
+    if len(set(names)) < len(names) or match_names(names, paths, folder) != list(range(len(paths))):
+        names = paths
+    for name, image in zip(map(one_line, names), content.images(), strict=True):
+        for found in image.boxes:
+            x0, y0, x1, y1 = found.box
+            lines[found.column].append(f"{name} {found.score:.8g} {x0 + 1:.2f} {y0 + 1:.2f} {x1:.2f} {y1:.2f}")
+    for name, results in zip(content.detections.classes, lines, strict=True):
+        write_lines(folder / f"comp4_det_test_{as_file_name(name)}.txt", results)
 
 
 def _add(parent: Element, children: Mapping[str, object]) -> None:

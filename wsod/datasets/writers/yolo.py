@@ -2,20 +2,34 @@
 
 from pathlib import Path
 
-from wsod.datasets.model import Box
-from wsod.datasets.writers.content import Content, copy_images, file_names, write_lines
+import numpy as np
 
-LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm")
+from wsod.datasets.writers.content import (
+    EXACT_DIGITS,
+    Content,
+    ExportedBox,
+    Outline,
+    copy_images,
+    copy_suffix,
+    file_names,
+    write_lines,
+)
+
+PEOPLE = "people.txt"
+"""Lists the images that people boxed, as a label row has no room to say so."""
 
 
 def write_yolo(content: Content, folder: Path, val: float) -> None:
     import yaml
 
     names, held_out = file_names(content.detections.images), content.held_out(val)
-    files = []
-    for name, (path, size, found) in zip(names, content.pictures(), strict=True):
-        write_lines(folder / "labels" / f"{name}.txt", [yolo_row(column, box, size) for column, _, box in found])
-        files.append(f"images/{name}.{'png' if path.lower().endswith(LOSSLESS) else 'jpg'}")
+    files, by_people = [], []
+    for name, image in zip(names, content.images(), strict=True):
+        write_lines(folder / "labels" / f"{name}.txt", [_row(found, image.size) for found in image.boxes])
+        files.append(f"images/{name}{copy_suffix(image.path)}")
+        by_people += [f"./{files[-1]}"] if image.by_person else []
+    if by_people:
+        write_lines(folder / PEOPLE, by_people)
     splits = {"train": "images", "val": "images"}
     if val:
         for split in splits:
@@ -28,6 +42,20 @@ def write_yolo(content: Content, folder: Path, val: float) -> None:
     copy_images(content, [folder / file for file in files])
 
 
-def yolo_row(column: int, box: Box, size: tuple[int, int]) -> str:
-    x0, y0, x1, y1 = (side / whole for side, whole in zip(box, size * 2, strict=True))
-    return f"{column} {(x0 + x1) / 2:.6f} {(y0 + y1) / 2:.6f} {x1 - x0:.6f} {y1 - y0:.6f}"
+def _row(found: ExportedBox, size: tuple[int, int]) -> str:
+    if found.outline:
+        values, digits = (_one_polygon(found.outline) / size).ravel().tolist(), 6
+    else:
+        x0, y0, x1, y1 = (side / whole for side, whole in zip(found.box, size * 2, strict=True))
+        values, digits = [(x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0], EXACT_DIGITS if found.by_person else 6
+    return " ".join([str(found.column), *(f"{value:.{digits}f}" for value in values)])
+
+
+def _one_polygon(outline: Outline) -> np.ndarray:
+    """A row holds one polygon, so each further part hangs on the nearest point by a line of no width."""
+    whole, *parts = outline
+    for part in parts:
+        distances = np.linalg.norm(whole[:, None] - part, axis=2)
+        here, there = np.unravel_index(distances.argmin(), distances.shape)
+        whole = np.vstack([whole[: here + 1], part[there:], part[: there + 1], whole[here:]])
+    return whole
