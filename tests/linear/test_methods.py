@@ -83,7 +83,8 @@ def test_a_class_without_negatives_gives_a_finite_model(settings, n_classes, tmp
         train(features, tags, tmp_path / "m.h5", settings)
     model = read_model(train(str(features), tags, str(tmp_path / "m.h5"), settings, need_negatives=False))
     assert 0 < model.threshold < 1
-    assert all(np.isfinite(array).all() for group in model.groups.values() for array in group.values())
+    assert all(np.isfinite(array).all() for name in ("windows", "cells") for array in model.groups[name].values())
+    assert len(model.groups["training"]["digests"]) >= 11
 
 
 def test_solver_messages_have_a_logger_of_their_own(tmp_path, caplog):

@@ -15,6 +15,7 @@ from wsod.artifacts.streaming import stream, unheld
 from wsod.datasets.model import Dataset, Objects, Tags
 from wsod.errors import UserError
 from wsod.linear.ranks import Ranks
+from wsod.matching.models import training_group
 from wsod.matching.rows import Labelled, check_trainable, labelled_rows
 from wsod.matching.truth import boxed_images
 from wsod.runtime.progress import log
@@ -52,7 +53,7 @@ def train(
     if ranks.count > 1 and settings.method != "soft-latent":
         raise UserError(f"--method {settings.method} runs in one process.\nStart it without torchrun.")
     check_trainable(tags.source, tags.classes, tags.labels, need_negatives)
-    labelled = labelled_rows(records, tags, tags.classes, ranks.share)
+    labelled = labelled_rows(records, tags, tags.classes, ranks.share if ranks.count > 1 else slice)
     check_trainable(tags.source, tags.classes, labelled.labels, need_negatives)  # again: skipped pictures are gone now
 
     inputs = {"features": records.header.digest, "tags": digest(labelled.rows, labelled.labels, tags.classes)}
@@ -70,6 +71,7 @@ def train(
         checkpoints = Checkpoints(output, header)
         threshold, groups = _fit(records, labelled, truths, settings, device, memory, ranks, checkpoints)
         if ranks.leads:
+            groups |= training_group(records.catalogue, labelled.rows)
             write_model(StoredModel(output, header, threshold, groups))
             checkpoints.clear()
             log.info("Wrote %s: %d classes, from %d images.", output, len(tags.classes), len(labelled.rows))
