@@ -28,7 +28,7 @@ def tags_of(path, images=None):
 
 
 def test_class_folders(tmp_path, caplog):
-    put(tmp_path, "007/a.JPG", "猫 é/a.JPG", "猫 é/deep/b c.png", "Negative/n.jpg", "007/x.heic")
+    put(tmp_path, "007/a.JPG", "猫 é/a.JPG", "猫 é/deep/b c.png", "Negative/n.jpg", "007/x.cr2")
     put(tmp_path, "007/._a.jpg", ".ipynb_checkpoints/a.jpg", "__MACOSX/007/a.jpg", ".DS_Store")
     (tmp_path / "007/loop").symlink_to(tmp_path)
     assert tags_of(tmp_path) == {
@@ -37,7 +37,7 @@ def test_class_folders(tmp_path, caplog):
         "猫 é/a.JPG": ["猫 é"],
         "猫 é/deep/b c.png": ["猫 é"],
     }
-    assert "1 .heic" in caplog.text
+    assert "1 .cr2" in caplog.text
 
 
 def test_a_plain_folder_has_no_tags(tmp_path):

@@ -58,7 +58,7 @@ def test_a_crowd_gives_a_tag_and_is_ignored_in_scoring(tmp_path):
     content = coco_content()
     content["annotations"].append({"image_id": 9, "category_id": 17, "bbox": [0, 0, 80, 40], "iscrowd": 1})
     data = as_coco(tmp_path, content)
-    found = {image: [(name, 0.5, box) for name, box in own] for image, own in SCENES.items()}
+    found = {image: [(name, 0.5, box) for name, box in placed] for image, placed in SCENES.items()}
     found["c.jpg"] = [("cat", 0.99, (5, 5, 15, 15)), ("cat", 0.98, (0, 0, 80, 40))]
     scores = evaluate(detections_file(tmp_path / "d.h5", data, found), read_dataset(data), coco=True)
     assert read_dataset(data).tags().labels[2].tolist() == [1, -1]
@@ -193,6 +193,13 @@ def test_info_lists_the_problems(tmp_path):
     assert "No problems" in wsod("info", as_voc(tmp_path / "voc")).stdout
 
 
+def test_info_lists_images_with_further_pages(tmp_path):
+    page = Image.new("L", (8, 8))
+    page.save(tmp_path / "one.tif")
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    assert "1 pictures have further pages, which are not read: stack.tif." in wsod("info", tmp_path).stdout
+
+
 def test_annotations_of_another_size_are_reported_in_scoring(tmp_path):
     content = coco_content()
     results = write(tmp_path / "r.json", "[]")
@@ -212,7 +219,7 @@ def test_one_class_against_negatives(tmp_path):
     write(tmp_path / "out/model.h5", "no class")
     assert "1 pictures are negatives" in wsod("info", tmp_path).stdout
     assert read_dataset(tmp_path).tags().labels.tolist() == [[-1], [1], [1]]
-    write(tmp_path / "rust/1.HEIC", "a class, but nothing to read")
+    write(tmp_path / "rust/1.CR2", "a class, but nothing to read")
     assert "no positive picture for the class 'rust'" in wsod("info", tmp_path).stdout
     shutil.rmtree(tmp_path / "rust")
     shutil.rmtree(tmp_path / "Background")

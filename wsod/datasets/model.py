@@ -183,4 +183,4 @@ def _distinct_classes(names: Iterable[str]) -> list[str]:
     """One spelling of each class, sorted: the commonest, and lower case in a tie."""
     counts = Counter(names)
     spelling = {class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    return [" ".join(spelling[key].split()) for key in sorted(spelling)]
+    return [" ".join(unicodedata.normalize("NFC", spelling[key]).split()) for key in sorted(spelling)]

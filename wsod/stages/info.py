@@ -10,7 +10,7 @@ from wsod.artifacts.detections import confident_detections
 from wsod.artifacts.files import read_header
 from wsod.artifacts.models import read_model
 from wsod.artifacts.records import Records, read_records
-from wsod.datasets.images import image_size
+from wsod.datasets.images import has_further_pages, image_size
 from wsod.datasets.model import Dataset, Entry
 from wsod.errors import UserError, some_of
 from wsod.matching.rows import check_trainable
@@ -101,6 +101,9 @@ def problems_of(dataset: Dataset) -> list[str]:
     upright = {index: size for index, size in sizes.items() if index not in turned and entries[index].instances}
     faults = {
         "cannot be opened": [index for index in range(len(entries)) if index not in sizes],
+        "have further pages, which are not read": [
+            index for index in sizes if has_further_pages(dataset.root / entries[index].path)
+        ],
         "have width and height swapped in their annotations, which may ignore EXIF orientation": sorted(turned),
         "have another size than their annotations state": resized(dataset, sizes),
         "have boxes that reach outside, and are clipped": [

@@ -87,7 +87,7 @@ class BoxColumns:
         if all(cell.casefold() in NO_NUMBER for cell in cells):
             return []
         if len(cells) == 1:
-            cells = re.findall(r"[^\s,;()\[\]]+", cells[0])
+            cells = re.findall(r"[^\s,;()\[\]'\"]+", cells[0])
             if len(cells) % 4 or any(":" in cell for cell in cells):
                 raise UserError(
                     f"{where}: {row[self.numbers[0]]!r:.60} is not four numbers a box.\n"

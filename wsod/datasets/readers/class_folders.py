@@ -18,7 +18,7 @@ from wsod.datasets.readers.folders import (
 from wsod.datasets.readers.splits import Source, is_split_name, split_folders, split_kind
 from wsod.errors import UserError, some_of
 
-OTHER_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm")
+OTHER_IMAGES = (".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm")
 LABEL_FILES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".xml", ".yaml", ".yml")
 
 

@@ -85,14 +85,14 @@ def _by_id(content: dict[str, Any], field: str, path: Path) -> dict[str, dict[st
 
 
 def _turn_upright(entry: Entry, root: Path) -> float:
-    """Label Studio states the size that an image is stored in, but draws on the upright one. Mend the size.
+    """Label Studio states the size that an image is stored in, but draws on the upright one. Take the image's own.
 
     Returns the factor for x, and the divisor for y, of its polygons, which it scaled by the stored size.
     """
     size = image_size(root / entry.path)
-    if size is None or entry.stated_size != size[::-1]:
+    stored, entry.stated_size = entry.stated_size, size
+    if size is None or stored != size[::-1]:
         return 1
-    entry.stated_size = size
     return size[0] / size[1]
 
 

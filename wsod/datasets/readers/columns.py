@@ -122,11 +122,11 @@ def _split_column(table: Table, path: Path, image: int) -> tuple[list[int], list
     """The columns that part the rows into splits, and each row's split."""
     named, flags = [], []
     for index, name in enumerate(table.header):
-        words, values = words_of(name), _values(table, index) - {""}
+        words, values = words_of(name), set(table.column(index)) - {""}
         if words[:1] in (["is"], ["for"], ["in"]) and is_split_name(" ".join(words[1:])) and _is_binary(table, index):
             flags.append(index)
         elif index != image and values and not is_label_name(name):
-            by_values = all(map(is_split_name, values)) and values != {"train"} and values != {"valid"}
+            by_values = all(map(is_split_name, values)) and _values(table, index) - {""} != {"valid"}
             named += [index] * (by_values or (column_key(name) in SPLIT_COLUMNS))
     if len(named) + bool(flags) > 1:
         names = some_of([repr(table.header[index]) for index in named + flags])

@@ -172,7 +172,7 @@ def _names(region: Region, where: str) -> list[str]:
     if isinstance(names, list):
         names = [name[-1] if isinstance(name, list) and name else name for name in names]  # a taxonomy gives paths
         if all(isinstance(name, str | int) for name in names):
-            return [str(name) for name in names]
+            return [str(name).strip() for name in names]
     raise UserError(f"{where}: the labels of a result are not a list of names.\nExport the file again.")
 
 

@@ -31,10 +31,11 @@ Spellings = Callable[[str], Iterable[str]]
 def locate(root: Path, names: Iterable[str], images: Sequence[str] | None = None) -> dict[str, str]:
     """The path below `root` of each name that has an image. Names of different files never get the same path.
 
-    images: the paths to choose from, by default all below `root`.
+    images: the paths to choose from, by default all below `root`. With them, the names are ids, which need not say
+    in which folder an image is, even if some lie in the root.
     """
     names = list(dict.fromkeys(names))
-    exact = {}
+    exact, are_ids = {}, images is not None
     if images is None:
         exact = {name: Path(name).as_posix() for name in names if os.path.isfile(root / name)}  # noqa: PTH113
         if len(exact) == len(names):
@@ -52,6 +53,9 @@ def locate(root: Path, names: Iterable[str], images: Sequence[str] | None = None
     ]
     for paths, of_name, of_path in ways:
         if (found := _look_up(spelt, paths, of_name, of_path, root)) or exact:
+            if are_ids and (rest := {name: tidy for name, tidy in spelt.items() if name not in found}):
+                exact, found = found, _look_up(rest, originals, _whole, _tails, root)
+                exact = _one_to_one(exact, {})
             return exact | _one_to_one(found, exact)
     return {}
 
@@ -83,7 +87,7 @@ def pair_files(root: Path, images: Sequence[str], files: Sequence[str]) -> dict[
 def with_images(source: Source, entries: list[Entry]) -> Dataset:
     """The data set of entries whose paths are still names from the file. Images may be missing: `eval` needs none."""
     names = [entry.path for entry in entries]
-    if odd := [name for name in names if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name) or len(name) > 4096]:
+    if odd := [name for name in names if re.search("^$|[\0\ud800-\udc7f\udd00-\udfff]", name) or len(name) > 4096]:
         raise UserError(f"{source.path} lists {odd[0]!r:.80}, which no file can be called.\nMend the name.")
     root = source.images or _usual_root(source.path, names)
     found, seen = locate(root, names), set()
@@ -101,6 +105,8 @@ def with_images(source: Source, entries: list[Entry]) -> Dataset:
 
 
 def _without_containers(path: str) -> str:
+    if "/" not in path:
+        return path
     *folders, name = path.split("/")
     return "/".join([*(folder for folder in folders if folder.casefold() not in CONTAINERS), name])
 
@@ -148,17 +154,19 @@ def _folder_ends(path: str) -> list[int]:
 
 def _one_to_one(found: dict[str, str], exact: dict[str, str]) -> dict[str, str]:
     """Drop the matches in which different names lead to one image. `a`, `a.jpg` and `./a.jpg` are one name."""
-    claims = defaultdict(set)
+    claims = defaultdict(list)
     for name, path in (found | exact).items():
-        claims[path].add(bare(_tidy(name)))
-    return {name: path for name, path in found.items() if len(claims[path]) == 1}
+        claims[path].append(name)
+    shared = {path for path, names in claims.items() if len(names) > 1 and len({bare(_tidy(n)) for n in names}) > 1}
+    return {name: path for name, path in found.items() if path not in shared}
 
 
 def _tidy(name: str) -> str:
     """A POSIX path in one Unicode form, from a path of any system or from a URL."""
     if match := re.fullmatch(LOCAL_FILE, name) or re.fullmatch(URL, name):
         name = "/" + unquote(match[1], errors="surrogateescape").lstrip("/")
-    return str(PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")))
+    name = unicodedata.normalize("NFC", name).replace("\\", "/")
+    return str(PurePosixPath(name)) if "/" in name else name
 
 
 def _plain_name(name: str) -> str:

@@ -60,11 +60,11 @@ def _visible_sheets(path: Path) -> dict[str, list[list[str]]]:
         _check_extent(path)
         with CalamineWorkbook.from_path(path) as workbook:
             return {
-                sheet.name: _cells(workbook.get_sheet_by_name(sheet.name))
+                sheet.name: _cells(workbook.get_sheet_by_name(sheet.name, load_merged_cells=True))
                 for sheet in workbook.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             }
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
         raise UserError(
             f"{path} cannot be read as a workbook: {error}.\nSave it again as .xlsx with no password, or as CSV."
         ) from error

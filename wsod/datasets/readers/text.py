@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ MAX_SETTINGS_BYTES = 2**20
 MAX_TITLE_ROWS = 20
 MAX_TOML_DOTS = 100
 """In one line. The parser's time grows with the square of the number of parts in a key."""
+MAX_YAML_BRACKETS = 20
+"""Open at once. The parser goes over all of them for every word that it reads."""
 MAX_NUMBER = 1e18
 """Its square still fits a float32."""
 FORMULA = r"'*[=+\-@\t\r]"
@@ -66,6 +68,9 @@ def read_yaml(path: Path) -> Any:
     import yaml
 
     text = read_text(path, MAX_SETTINGS_BYTES)
+    depths = accumulate((1 if mark in "[{" else -1 for mark in re.findall(r"[][{}]", text)), lambda a, b: max(a + b, 0))
+    if max(depths, default=0) > MAX_YAML_BRACKETS:
+        raise UserError(f"{path} is nested too deeply.\nKeep it within {MAX_YAML_BRACKETS} levels of brackets.")
     return _parse(path, text, "YAML", lambda text: yaml.load(text, yaml.BaseLoader), yaml.YAMLError)
 
 
