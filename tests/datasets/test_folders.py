@@ -96,11 +96,18 @@ def test_flat_labels_find_images_in_any_folder(tmp_path):
     assert boxes(read(annotate(tmp_path / "export", "yolo"), images)) == BOXES
 
 
+def test_yolo_labels_for_a_few_images_say_nothing_of_the_others(tmp_path):
+    images, unknown = put(tmp_path / "photos"), {"b.jpg": None, "c.jpg": None}
+    assert tags(read(annotate(images, "yolo", {"a.jpg": BOXES["a.jpg"]}))) == TAGS | unknown
+    labels = annotate(tmp_path / "export", "yolo", {"a.jpg": BOXES["a.jpg"], "c.jpg": []})
+    assert tags(read(labels, images)) == TAGS | {"b.jpg": None}
+
+
 def test_labels_in_split_folders(tmp_path):
     for split in ("train", "valid"):
         put(tmp_path / split / "images")
     annotate(tmp_path / "train/labels", "yolo")
-    annotate(tmp_path / "valid/labels", "yolo", {"c.jpg": BOXES["a.jpg"]})
+    annotate(tmp_path / "valid/labels", "yolo", {"b.jpg": [], "c.jpg": BOXES["a.jpg"]})
     assert tags(read(tmp_path)) == {f"train/images/{name}": found for name, found in TAGS.items()}
     assert boxes(read(f"{tmp_path}:val")) == {"a.jpg": [], "b.jpg": [], "c.jpg": [("cat", CAT)]}
 

@@ -236,12 +236,13 @@ def test_split_folders_are_not_classes(tmp_path):
     [
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.yaml", "- " * 5000, "nested too deeply"),
+        ("a.yaml", "a: " + "[" * 21 + "]" * 21, "20 levels of brackets"),
         ("a.json", '{"images": [}', "not valid JSON: Expecting value: line 1"),
         ("a.json", "[]", "no COCO data set"),
         ("a.yaml", "train: [", "not valid YAML"),
         ("a.yaml", "train: .\nnc: 999999999", "does not name its classes"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_broken_and_deep_files_are_refused(tmp_path, name, text, message):
     assert message in refused("info", write(tmp_path / name, text))

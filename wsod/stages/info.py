@@ -102,7 +102,9 @@ def problems_of(dataset: Dataset) -> list[str]:
     faults = {
         "cannot be opened": [index for index in range(len(entries)) if index not in sizes],
         "have further pages, which are not read": [
-            index for index in sizes if has_further_pages(dataset.root / entries[index].path)
+            index
+            for index, entry in enumerate(entries)
+            if entry.path.lower().endswith((".tif", ".tiff")) and has_further_pages(dataset.root / entry.path)
         ],
         "have width and height swapped in their annotations, which may ignore EXIF orientation": sorted(turned),
         "have another size than their annotations state": resized(dataset, sizes),

@@ -29,18 +29,20 @@ def read_class_folders(source: Source, files: Sequence[str]) -> Dataset:
         raise UserError(f"{root} is read as class folders.\nPass the folder of the split, without `:{source.split}`.")
     problems = unread_files(root, files)
     paths = [path for path in files if is_image(path)]
+    tables = [str(root / file) for file in files if suffix_of(file) in LABEL_FILES and file.count("/") < 2]
+    pass_table = f"To use tags or boxes from a file, pass that file in place of the folder: {some_of(tables)}."
     if not paths:
         fault = problems[0] if problems else f"{root} holds no pictures."
-        raise UserError(
-            f"{fault}\nPass pictures with these suffixes: {' '.join(sorted(SUFFIXES))}. "
-            "If the folder holds their labels, say where they are with --images."
-        )
+        remedies = [
+            f"Pass pictures with these suffixes: {' '.join(sorted(SUFFIXES))}.",
+            "If the folder has a label file for each picture, say where the pictures are with --images.",
+        ]
+        raise UserError(f"{fault}\n{' '.join(remedies + [pass_table] * bool(tables))}")
     classes, faults = class_folders(root, paths)
     problems += faults
     if classes and (loose := [path for path in paths if "/" not in path]):
         problems.append(f"These pictures of {root} are in no class folder, so have no tags: {some_of(loose)}.")
-    if tables := [str(root / file) for file in files if suffix_of(file) in LABEL_FILES and file.count("/") < 2]:
-        problems.append(f"To use tags or boxes from a file, pass that file in place of the folder: {some_of(tables)}.")
+    problems += [pass_table] * bool(tables)
     entries = [Entry(path, stem(path), [top] if (top := top_folder(path)) in classes else None) for path in paths]
     return Dataset(root, root, entries, _empty_classes(root, files) if classes else [], problems=problems)
 

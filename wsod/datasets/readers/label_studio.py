@@ -168,7 +168,7 @@ def _annotate(entry: Entry, annotation: Annotation, root: Path) -> int:
 
 
 def _names(region: Region, where: str) -> list[str]:
-    names = next((region[field] for field in NAME_FIELDS if region.get(field)), [])
+    names: Any = next((region[field] for field in NAME_FIELDS if region.get(field)), [])
     if isinstance(names, list):
         names = [name[-1] if isinstance(name, list) and name else name for name in names]  # a taxonomy gives paths
         if all(isinstance(name, str | int) for name in names):

@@ -32,7 +32,7 @@ def read_workbook(source: Source, is_header: HeaderTest, wanted: str) -> tuple[S
     if not tables:
         raise UserError(f"{source.path} has no sheet with a header row of {wanted}.\nSee docs/data.md for the forms.")
     if len(tables) == 1 and source.split not in tables:
-        return source, *tables.values()
+        return source, tables.popitem()[1]
     if source.split not in tables:
         choices = some_of([f"{source.path}:{name}" for name in tables], 6)
         raise UserError(f"{source.path} has several sheets with a table.\nPass one of {choices}.")

@@ -62,13 +62,14 @@ def read_sidecars(source: Source, files: Sequence[str]) -> Dataset | None:
         notes.append(f"{folder}: the classes come from its {suffix} files, and not from the names of its folders.")
 
     problems = unused_classes(source.given, list(names.values()), entries) if names else []
-    if suffix == ".txt":
+    # YOLO leaves out the label files of negatives. Where most are lacking, the labelling has only begun.
+    if suffix == ".txt" and not source.images and 2 * len(annotated) >= len(entries):
         unlabelled, unknown = settle_unlabelled(source.given, entries)
         notes, problems = notes + unlabelled, problems + unknown
-        if names is None:
-            problems.append(f"{folder} does not name its classes. Add a classes.txt, with a name on each line.")
     elif unknown := [entry.path for entry in entries if entry.tags is None]:
         problems.append(f"{folder} has no {suffix} file for {some_of(unknown)}, so their tags are unknown.")
+    if suffix == ".txt" and names is None:
+        problems.append(f"{folder} does not name its classes. Add a classes.txt, with a name on each line.")
     if stray := sorted({*candidates} - {*paired.values()}):
         problems.append(f"These files in {folder} have no picture, and are not read: {some_of(stray)}.")
     others = [name for name in files if suffix_of(name) != suffix and Path(name).name not in OWN_FILES]

@@ -59,7 +59,8 @@ def read_table(source: Source, table: Table) -> Dataset:
 
 
 def _with_remarks(dataset: Dataset, path: Path, table: Table, columns: Columns) -> Dataset:
-    notes, problems = [], []
+    notes: list[str] = []
+    problems: list[str] = []
     if columns.boxes and columns.boxes.form == "usual sides":
         check_sides(dataset, NAME_THE_FORM)
         notes.append(f"{path}: each box is read as its left, top, width and height.")

@@ -10,7 +10,6 @@ from wsod.datasets.readers.box_checks import MAX_FRACTION
 from wsod.datasets.readers.folders import list_files, list_images, suffix_of
 from wsod.datasets.readers.locating import locate, locate_all, pair_files
 from wsod.datasets.readers.markup import read_xml
-from wsod.datasets.readers.shapes import box_around
 from wsod.datasets.readers.text import number, read_text, stated_size
 from wsod.errors import UserError, some_of
 
@@ -45,7 +44,7 @@ def read_annotation(entry: Entry, path: Path) -> None:
     if annotation.tag != "annotation":
         raise UserError(f"{path} is no VOC annotation: its root is <{annotation.tag}>.\nReplace the file.")
     # VOC counts pixels from 1, and includes both ends. Label Studio writes the format but counts from 0.
-    first_pixel = int(_text(annotation, "owner/name") != "Label Studio")
+    first_pixel = int(all(_text(owner, "name") != "Label Studio" for owner in annotation.findall("owner")))
     entry.tags, entry.instances = [], []
     for element in annotation.findall("object"):
         if not (name := _text(element, "name")):
@@ -76,11 +75,11 @@ def _difficult(element: Element, path: Path) -> bool:
 
 
 def _box(element: Element | None, first_pixel: int, path: Path) -> Box | None:
-    if element is None or not any(texts := [_text(element, side) for side in SIDES]):
+    texts = [] if element is None else [element.findtext(side, "") for side in SIDES]
+    if not "".join(texts).strip():
         return None
     where = f"{path}, <bndbox>"
-    x0, y0, x1, y1 = (number(text, where) for text in texts)
-    box = box_around([(x0, y0), (x1, y1)])
-    if box is None or max(box) < MAX_FRACTION:
-        return box
-    return max(box[0] - first_pixel, 0), max(box[1] - first_pixel, 0), box[2], box[3]
+    x0, y0, x1, y1 = [number(text, where) for text in texts]
+    if max(x0, y0, x1, y1) < MAX_FRACTION:
+        first_pixel = 0
+    return max(min(x0, x1) - first_pixel, 0), max(min(y0, y1) - first_pixel, 0), max(x0, x1), max(y0, y1)

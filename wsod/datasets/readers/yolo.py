@@ -36,8 +36,8 @@ def read_yolo(source: Source) -> Dataset:
         splits = {key: texts for key, texts in splits.items() if key == "train" or texts != splits.get("train")}
     chosen, notes = source.choose(list(splits))
     names = _class_names(content, path)
-    texts = dict.fromkeys(text for texts in compress(splits.values(), chosen) for text in texts)
-    places = [_place(path, content, text, images) for text in texts]
+    listings = dict.fromkeys(text for texts in compress(splits.values(), chosen) for text in texts)
+    places = [_place(path, content, text, images) for text in listings]
     listed = {usual: file for place in places for usual, file in _images(place, images).items()}
     root = _plain(images or Path(os.path.commonpath([_plain(path.parent), *places])))
 
