@@ -60,7 +60,7 @@ def test_a_class_without_negatives_is_refused_before_any_work(here):
     assert not (here / "out").exists()
 
 
-def test_a_changed_picture_does_not_go_with_old_artifacts(here):
+def test_a_changed_image_does_not_go_with_old_artifacts(here):
     shutil.copy("JPEGImages/test000.jpg", "JPEGImages/train003.jpg")
     assert "train003.jpg differ" in refused("features", TRAIN, "--proposals", "proposals.h5", "-o", "new.h5")
     assert "train003.jpg differ" in refused("train", "features.h5", "--labels", TRAIN, "-o", "new.h5")
@@ -112,7 +112,7 @@ def test_damaged_and_newer_artifacts(here):
     assert "Upgrade wsod" in refused("info", "model.h5")
 
 
-def test_boxes_drawn_on_a_sideways_picture_are_refused(here):
+def test_boxes_drawn_on_a_sideways_image_are_refused(here):
     path = next(path for path in sorted(here.glob("Annotations/train*")) if "object" in path.read_text())
     with Image.open(here / "JPEGImages" / f"{path.stem}.jpg") as image:
         size = f"<size><width>{image.height}</width><height>{image.width}</height></size>"

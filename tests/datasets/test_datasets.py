@@ -84,7 +84,7 @@ def test_bad_tables_name_the_cause(tmp_path, content, message):
         read_dataset(tmp_path / "tags.csv")
 
 
-def test_pictures_can_be_elsewhere(tmp_path):
+def test_images_can_be_elsewhere(tmp_path):
     put(tmp_path, "photos/a.jpg", "others/a.jpg")
     (tmp_path / "tags.csv").write_text("image,label\na.jpg,cat\n")
     assert tags_of(tmp_path / "tags.csv", tmp_path / "photos") == {"a.jpg": ["cat"]}

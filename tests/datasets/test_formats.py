@@ -29,11 +29,11 @@ def test_every_form_gives_the_same_tags_boxes_and_scores(tmp_path, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_pictures_of_every_form_can_be_elsewhere(tmp_path, form):
+def test_images_of_every_form_can_be_elsewhere(tmp_path, form):
     data = form(tmp_path / "deep/data")
     (tmp_path / "moved").mkdir()
-    for picture in list((tmp_path / "deep").rglob("*.jpg")):
-        picture.rename(tmp_path / "moved" / picture.name)
+    for image in list((tmp_path / "deep").rglob("*.jpg")):
+        image.rename(tmp_path / "moved" / image.name)
     assert contents(data, tmp_path / "moved") == SCENES
     assert all((tmp_path / "moved" / path).is_file() for path in read_dataset(data, tmp_path / "moved").paths)
 
@@ -165,7 +165,7 @@ def test_bad_tables_of_boxes_name_the_cause(tmp_path, row, message):
     assert message in refused("info", write(as_table(tmp_path), f"filename,class,xmin,ymin,xmax,ymax\n{row}"))
 
 
-def test_evaluation_uses_the_boxed_pictures_and_leaves_out_absent_classes(tmp_path):
+def test_evaluation_uses_the_boxed_images_and_leaves_out_absent_classes(tmp_path):
     data = write(as_table(tmp_path), "image,class,x0,y0,x1,y1\na,cat,10,5,300,25\nb,cat\nc,\nd,dog\n")
     found = {"a.jpg": [("cat", 0.5, (10, 5, 80, 25))], "b.jpg": [("cat", 0.9, (0, 0, 5, 5)), ("dog", 1, (0, 0, 5, 5))]}
     detections = detections_file(tmp_path / "d.h5", data, found)
