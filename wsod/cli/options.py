@@ -32,7 +32,9 @@ def _parse_size(ctx: click.Context, param: click.Parameter, value: str | None) -
 
 
 labels = click.option("--labels", type=PATH, required=True, metavar="DATA", help="The tags. Boxes in it are not used.")
-boxes = click.option("--boxes", type=PATH, metavar="DATA", help="True boxes for some of the pictures.")
+boxes = click.option(
+    "--boxes", type=PATH, metavar="DATA", help="Boxes that a person drew or corrected, for some of the pictures."
+)
 images = click.option("--images", type=PATH, metavar="DIR", help="Where the pictures are, if not in the usual place.")
 device = click.option(
     "--device", default=DEFAULT_DEVICE, help="cpu, cuda, cuda:1, ...; auto takes a GPU if there is one."
@@ -50,14 +52,25 @@ memory = click.option(
 )
 
 preset = click.option(
-    "--preset", type=click.Choice(list(PRESETS)), default=DEFAULT_PRESET, help="Time against accuracy."
+    "--preset",
+    type=click.Choice(list(PRESETS)),
+    default=DEFAULT_PRESET,
+    help="Trade time for accuracy: fast takes the least time.",
 )
-no_masks = click.option("--no-masks", is_flag=True, help="Use no segmentation model.")
+no_masks = click.option("--no-masks", is_flag=True, help="Use no segmentation model, as the classic protocol demands.")
 no_box_prior = click.option(
     "--no-box-prior", is_flag=True, help="Use no network that was pretrained on boxes. --no-masks implies it."
 )
 box_prior = click.option(
     "--box-prior", metavar="NAME", help="The OWL-ViT or OWLv2 model that suggests boxes: a hub name, or a local folder."
 )
-backbone = click.option("--backbone", help="As in `features`; overrides the preset.")
-segmenter = click.option("--segmenter", help="As in `masks`; overrides the preset.")
+backbone = click.option(
+    "--backbone",
+    metavar="NAME",
+    help="The network that looks at the pictures: a timm name, or a local folder. The preset sets the default.",
+)
+segmenter = click.option(
+    "--segmenter",
+    metavar="NAME",
+    help="The SAM 2 model that outlines objects: a hub name, or a local folder. The preset sets the default.",
+)

@@ -62,8 +62,8 @@ def corrected_labels(
     corrected, keys = labels.copy(), [class_key(name) for name in classes]
     for row, digest in enumerate(digests):
         if correction := corrections.get(digest):
-            if correction.complete:
-                corrected[row] = -1
+            if correction.instances is not None:
+                corrected[row, correction.complete | (labels[row] <= 0)] = -1
             present = correction.present
             corrected[row, [key in present for key in keys]] = 1
     return corrected

@@ -63,11 +63,18 @@ def refresh_summary(folder: Path) -> Summary | None:
 
     verdicts = {}
     for column, (name, threshold) in enumerate(zip(classes, model.thresholds.tolist(), strict=True)):
-        counts = int((labels[:, column] > 0).sum()), int((labels[:, column] < 0).sum())
-        signs = together[column], checked("sides", column), checked("agreement", column)
-        verdicts[name] = ClassVerdict.of(
-            Evidence(threshold, *counts, held_out[column], test[column], *signs, samples[column])
+        evidence = Evidence(
+            threshold,
+            positives=int((labels[:, column] > 0).sum()),
+            negatives=int((labels[:, column] < 0).sum()),
+            held_out=held_out[column],
+            test=test[column],
+            companion=together[column],
+            side=checked("sides", column),
+            agreement=checked("agreement", column),
+            box_precision=samples[column],
         )
+        verdicts[name] = ClassVerdict.of(evidence)
     contradictions = [
         Contradiction(training.tags.paths[distinct[row]], classes[column], bool(labels[row, column] > 0))
         for row, column in np.argwhere(tagged * labels < 0)

@@ -1,0 +1,148 @@
+"""Tell which pictures of an export came back from a labelling tool as wsod wrote them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wsod.artifacts.detections import confident_detections, stored_detections
+from wsod.artifacts.records import Records
+from wsod.artifacts.run_tags import RunTags
+from wsod.boxes import HIT_IOU, as_boxes, pairwise_iou
+from wsod.datasets.corrections import Correction, Judgement
+from wsod.datasets.detections import Detections
+from wsod.datasets.model import Instance, class_key
+
+ROUNDING = 1.01
+"""Pixels by which a side may move in a tool that keeps whole numbers."""
+CUT_DOUBT = 3
+"""Deleting the weakest boxes looks like an export with --min-score. That reading must explain this many boxes more."""
+
+
+class Boxes(NamedTuple):
+    corners: np.ndarray
+    """(n, 4)"""
+    names: np.ndarray
+    """(n,) class keys."""
+
+    @classmethod
+    def of(cls, boxed: Sequence[Instance | Judgement]) -> "Boxes":
+        return cls(as_boxes([item.box for item in boxed]), np.array([class_key(item.name) for item in boxed], str))
+
+    def same_as(self, other: "Boxes") -> np.ndarray:
+        """(n, n_other): which pairs have one class, and differ by rounding at most."""
+        close = (np.abs(self.corners[:, None] - other.corners) <= ROUNDING).all(axis=2)
+        return close & (self.names[:, None] == other.names)
+
+
+@dataclass(frozen=True)
+class Returned:
+    """One picture of a file of boxes."""
+
+    digest: str
+    instances: tuple[Instance, ...]
+    earlier: Correction
+    """What people had said of it, which an export may have held too."""
+
+    @property
+    def repeats_earlier(self) -> bool:
+        if (earlier := self.earlier.instances) is None:
+            return False
+        same = Boxes.of(self.instances).same_as(Boxes.of(earlier))
+        for row, instance in zip(same, self.instances, strict=True):
+            row &= np.array([other.difficult >= instance.difficult for other in earlier], bool)
+        return bool(same.any(axis=0).all() and same.any(axis=1).all())
+
+
+class Comparison(NamedTuple):
+    """Of a picture's returned boxes with those of an export."""
+
+    kept: int
+    """Boxes that are the machine's."""
+    drawn: int
+    """Boxes that are nobody's so far: new, moved, or given another class."""
+    deleted: int
+    unexpected: int
+    """Kept boxes that this export would not have held."""
+
+    @property
+    def edited(self) -> bool:
+        return bool(self.drawn or self.deleted)
+
+
+def compare_with_exports(
+    returned: Sequence[Returned], files: Sequence[Records], tags: RunTags
+) -> dict[int, Comparison]:
+    """Compare each picture with the export that the `returned` ones most likely came from, by their index.
+
+    The export may be of any of the detections `files`, with or without the `tags`, and at any --min-score.
+    Pictures that it does not explain are tried on the others, as exports get merged. If none fits, the result is empty.
+    """
+    comparisons: dict[int, Comparison] = {}
+    waiting = dict(enumerate(returned))
+    while readings := [reading for records in files for reading in _readings(waiting, records, tags)]:
+        _, best = min(readings, key=lambda reading: reading[0])
+        comparisons |= {index: found for index, found in best.items() if found.kept or index not in comparisons}
+        waiting = {index: image for index, image in waiting.items() if image.instances and not best[index].kept}
+    return comparisons
+
+
+def _readings(
+    returned: Mapping[int, Returned], records: Records, tags: RunTags
+) -> Iterator[tuple[int, dict[int, Comparison]]]:
+    """For each export that a file can give, the number of boxes that it leaves unexplained, and the comparisons."""
+    rows = {digest: row for row, digest in enumerate(records.catalogue.digests)}
+    keys = np.array([class_key(name) for name in records.header.classes])
+
+    def by_index(detections: Detections) -> dict[int, tuple[Boxes, np.ndarray]]:
+        starts, parts = np.searchsorted(detections.box_images, np.arange(len(records) + 1)), {}
+        for index, image in returned.items():
+            row = rows.get(image.digest)
+            part = slice(0) if row is None else slice(starts[row], starts[row + 1])
+            parts[index] = Boxes(detections.boxes[part], keys[detections.box_classes[part]]), detections.scores[part]
+        return parts
+
+    given = {index: Boxes.of(image.instances) for index, image in returned.items()}
+    scores = {
+        index: np.where(given[index].same_as(boxes), box_scores, -np.inf).max(axis=1, initial=-np.inf)
+        for index, (boxes, box_scores) in by_index(stored_detections(records)).items()
+    }
+    if not (kept_scores := [score for found in scores.values() for score in found[found > -np.inf]]):
+        return
+    columns = {class_key(name): column for column, name in enumerate(tags.tags.classes)}
+    labels = np.pad(tags.labels_of(records.catalogue.digests), ((0, 0), (0, 1)))[:, [columns.get(k, -1) for k in keys]]
+
+    def reading(min_score: float | None, export_labels: np.ndarray | None) -> dict[int, Comparison]:
+        exported = by_index(confident_detections(records, min_score, export_labels))
+        return {
+            index: _compare(given[index], scores[index] > -np.inf, exported[index][0], image.earlier)
+            for index, image in returned.items()
+        }
+
+    for export_labels in (labels, None):
+        usual, cut = reading(None, export_labels), reading(min(kept_scores), export_labels)
+        yield _unexplained(usual), usual
+        yield _unexplained(cut) + CUT_DOUBT * all(not found.unexpected for found in usual.values()), cut
+
+
+def _unexplained(comparisons: Mapping[int, Comparison]) -> int:
+    return sum(found.drawn + found.deleted + found.unexpected for found in comparisons.values())
+
+
+def _compare(given: Boxes, machines: np.ndarray, exported: Boxes, earlier: Correction) -> Comparison:
+    """`machines` (n_given,) says which of the given boxes the model made at all."""
+    same, judged, drawn = given.same_as(exported), Boxes.of(earlier.judgements), Boxes.of(earlier.instances or ())
+    accepted = given.same_as(Boxes.of([answer for answer in earlier.judgements if answer.accepted]))
+    peoples = accepted.any(axis=1) | (redrawn := given.same_as(drawn)).any(axis=1)
+    # An export leaves out what a person rejected, and gives what they accepted in place of a box on the same object.
+    answered = (pairwise_iou(exported.corners, judged.corners) >= HIT_IOU) & (exported.names[:, None] == judged.names)
+    missing = ~same.any(axis=0) & ~answered.any(axis=1)
+    n_deleted = int(missing.sum())
+    if redrawn.any():  # it may be from after the person boxed the picture
+        missing &= ~np.isin(exported.names, drawn.names) & (not earlier.complete)
+        n_later = int(missing.sum() + (~redrawn.any(axis=0)).sum())
+        n_deleted = n_later if n_deleted or (peoples & ~machines).any() else 0
+    return Comparison(
+        int(machines.sum()), int((~machines & ~peoples).sum()), n_deleted, int((machines & ~same.any(axis=1)).sum())
+    )
