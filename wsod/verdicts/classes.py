@@ -56,7 +56,7 @@ def _decide(evidence: Evidence) -> tuple[Verdict, Sign]:
     if failed:
         return "not learned", _joined(signs)
     if telling is None and evidence.negatives:
-        signs.append(_untested(evidence.held_out))
+        signs.append(_untested(unseen))
     if signs:
         return "doubtful", _joined(signs)
     reason = "It finds its tag in unseen pictures, but that does not show that the boxes are right."
@@ -67,12 +67,12 @@ def _joined(signs: list[Sign]) -> Sign:
     return Sign(" ".join(sign.reason for sign in signs), signs[0].next_step)
 
 
-def _untested(held_out: TagScores | None) -> Sign:
-    if held_out is None:
+def _untested(unseen: list[TagScores]) -> Sign:
+    if not unseen:
         reason = "No pictures were held out, so nothing shows whether it was learned."
         return Sign(reason, "Judge a sample of its boxes in `wsod review`, or pass tagged pictures to --test.")
-    counts = f"{held_out.positives} with it, {held_out.negatives} without"
-    reason = f"Too few pictures were held out to tell whether it was learned ({counts})."
+    most = max(unseen, key=lambda scores: min(scores.positives, scores.negatives))
+    reason = f"Too few unseen pictures tell whether it was learned: {most.positives} with it, {most.negatives} without."
     return Sign(reason, "Add pictures, or judge a sample of its boxes in `wsod review`.")
 
 
