@@ -4,19 +4,21 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
-from unittest.mock import patch
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import timm
+import onnxruntime
 import torch
 from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from wsod.networks.backbone import create_model
 from wsod.networks.devices import fast_dtype, normalised_pixels
 from wsod.networks.segmenter import Segmenter
-from wsod.networks.weights import segmenter_folder
+from wsod.networks.weights import backbone_folder, segmenter_folder
 from wsod.proposals import opencv_engine
 from wsod.settings import FeatureSettings, MaskSettings
 
@@ -37,27 +39,58 @@ def seconds_each(work: Callable[[object], object], items: list) -> float:
 def peak_rate(dtype: torch.dtype) -> float:
     """Operations a second, on all cores."""
     square, product = torch.randn(2048, 2048).to(dtype), torch._int_mm if dtype == torch.int8 else torch.mm
-    return 2 * 2048**3 / min(seconds_each(lambda own: product(own, own), [square] * 5) for _ in range(3))
+    return 2 * 2048**3 / min(seconds_each(lambda matrix: product(matrix, matrix), [square] * 5) for _ in range(3))
+
+
+class FeatureMap(torch.nn.Module):
+    """The default backbone as timm gives it, in float32."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = create_model(backbone_folder(FeatureSettings.backbone)).requires_grad_(False)
+        self.eval()
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.model.forward_features(pixels)
+
+
+def pixels_of(path: Path) -> torch.Tensor:
+    image = Image.open(path).convert("RGB")
+    size = tuple(14 * round(side / max(image.size) * FeatureSettings.size / 14) for side in image.size)
+    return normalised_pixels(image, size, [0.5] * 3, [0.25] * 3, CPU).contiguous()
 
 
 def plain_backbone() -> Work:
     """A float32 timm loop, with the default weights and input size."""
-    settings = FeatureSettings()
-    model = timm.create_model(settings.backbone, pretrained=True, dynamic_img_size=True).eval().requires_grad_(False)
-
-    def describe(path: Path) -> None:
-        image = Image.open(path).convert("RGB")
-        size = tuple(14 * round(side / max(image.size) * settings.size / 14) for side in image.size)
-        model.forward_features(normalised_pixels(image, size, [0.5] * 3, [0.25] * 3, CPU))
-
-    return describe
+    network = FeatureMap()
+    return lambda path: network(pixels_of(path))
 
 
-def outliner(dtype: torch.dtype) -> Work:
-    """SAM 2 at POINTS. In float32 it is transformers' own model."""
-    with patch("wsod.networks.segmenter.fast_dtype", lambda _: dtype):
-        segmenter = Segmenter(segmenter_folder(MaskSettings.segmenter), MaskSettings.size, CPU)
-    segmenter.model.requires_grad_(False)
+def exported_backbones(example: Path) -> dict[str, Work]:
+    """The same network in other runtimes, each on one thread a picture, for pictures of the `example`'s shape."""
+    network, pixels = FeatureMap(), pixels_of(example)
+    network.model.set_input_size(tuple(pixels.shape[2:]))  # so that the positions are constants
+    network.model.dynamic_img_size, network.model.patch_embed.flatten = False, True
+    with TemporaryDirectory() as folder:
+        torch.onnx.export(network, (pixels,), file := Path(folder, "a.onnx"), external_data=False, verbose=False)
+        model = file.read_bytes()
+    (options := onnxruntime.SessionOptions()).intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    found = {"ONNX Runtime, float32": lambda path: session.run(None, {"pixels": pixels_of(path).numpy()})}
+    if find_spec("openvino"):
+        import openvino
+
+        core = openvino.Core()
+        compiled = core.compile_model(core.read_model(model), "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
+        name = f"OpenVINO, {compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()}"
+        found[name] = lambda path: compiled.create_infer_request().infer(pixels_of(path).numpy())
+    return found
+
+
+def outliner(plain: bool) -> Work:
+    """SAM 2 at POINTS: transformers' own model in float32 if `plain`, and else wsod's."""
+    segmenter = Segmenter(segmenter_folder(MaskSettings.segmenter), MaskSettings.size, CPU, plain)
+    segmenter.network.model.requires_grad_(False)
 
     def outline(path: Path) -> None:
         image = Image.open(path).convert("RGB")
@@ -77,7 +110,7 @@ def costs(paths: list[Path]) -> dict[str, tuple[float, float | None]]:
     found = {"search": (seconds_each(search, paths) / torch.get_num_threads(), None)}
     attention_rate = peak_rate(fast_dtype(CPU))
     linear_rate = attention_rate if fast_dtype(CPU) == torch.float32 else peak_rate(torch.int8)
-    for name, work in {"backbone": plain_backbone(), "segmenter": outliner(torch.float32)}.items():
+    for name, work in {"backbone": plain_backbone(), "segmenter": outliner(plain=True)}.items():
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
             for path in paths:
                 work(path)

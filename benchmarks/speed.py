@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 from tempfile import TemporaryDirectory
 
 import click
@@ -19,7 +20,7 @@ from PIL import Image
 from benchmarks import peers
 from wsod.artifacts.records import read_records
 from wsod.datasets import read_dataset
-from wsod.datasets.images import load_image
+from wsod.datasets.images import image_size, load_image
 from wsod.datasets.model import Dataset
 from wsod.evaluation.metrics import best_overlaps
 from wsod.linear.device_objective import DeviceSum
@@ -27,7 +28,7 @@ from wsod.linear.regions import Regions
 from wsod.linear.scaling import Scaling
 from wsod.linear.scorer import stored_field, windows_of
 from wsod.linear.soft_latent import SoftLatentObjective, margins_for
-from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
+from wsod.networks.devices import normalised_pixels, one_image_a_core
 from wsod.networks.extractor import extractor
 from wsod.proposals import opencv_engine
 from wsod.runtime.threads import thread_map
@@ -81,38 +82,44 @@ def proposals(data: Path, count: int) -> None:
         boxes, spent = timed(lambda search=search: list(thread_map(search, paths)), time.process_time)
         overlaps = best_overlaps(boxes, dataset.objects([]))
         recalls = ", ".join(f"{(overlaps >= level).mean():.3f} at IoU {level}" for level in (0.5, 0.7))
-        print(f"{name}: {np.mean([len(own) for own in boxes]):.0f} boxes, recall {recalls}")
+        print(f"{name}: {np.mean([len(found) for found in boxes]):.0f} boxes, recall {recalls}")
         seconds.append(spent)
     report("OpenCV", *seconds, len(paths))
 
 
-def against_a_loop(peer: str, plain: peers.Work, ours: peers.Work, paths: list[Path]) -> None:
-    theirs = peers.seconds_each(plain, paths) * len(paths)
-    with one_image_a_core(len(paths)):
-        ours(paths[0])
-        report(peer, theirs, timed(lambda: list(thread_map(ours, paths)))[1], len(paths))
+def against_peers(others: dict[str, peers.Work], ours: peers.Work, paths: list[Path]) -> None:
+    """In core time, with one picture a core for all, and in turns, so that a change in load falls on all alike."""
 
+    def seconds(work: peers.Work) -> float:
+        return timed(lambda: list(thread_map(work, paths)), time.process_time)[1]
 
-@main.command()
-@click.argument("data", type=PATH)
-@click.option("--count", default=60)
-def features(data: Path, count: int) -> None:
-    """Against a plain float32 timm loop with the same weights and input size, decoding included."""
-    describe = extractor(FeatureSettings(), "cpu")
-
-    def extract(path: Path) -> None:
-        describe(load_image(path, FeatureSettings.size))
-
-    against_a_loop("timm", peers.plain_backbone(), extract, first(data, count)[1])
+    works = [*others.values(), ours]
+    with one_image_a_core():
+        for work in works:
+            work(paths[0])
+        *theirs, spent = np.min([[seconds(work) for work in works] for _ in range(2)], axis=0)
+    for peer, peer_seconds in zip(others, theirs, strict=True):
+        report(peer, peer_seconds, spent, len(paths))
 
 
 @main.command()
 @click.argument("data", type=PATH)
 @click.option("--count", default=30)
+def features(data: Path, count: int) -> None:
+    """Against timm, ONNX Runtime and, if installed, OpenVINO, on pictures of the commonest size, decoding included."""
+    describe, paths = extractor(FeatureSettings(attention=False), "cpu"), first(data, 10 * count)[1]
+    sizes = list(map(image_size, paths))
+    paths = [path for path, size in zip(paths, sizes, strict=True) if size == mode(sizes)][:count]
+    others = {"timm, float32": peers.plain_backbone(), **peers.exported_backbones(paths[0])}
+    against_peers(others, lambda path: describe(load_image(path, FeatureSettings.size)), paths)
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("--count", default=15)
 def masks(data: Path, count: int) -> None:
-    """Against a loop over transformers' SAM 2 in float32, with the same weights, input size and 12 points."""
-    plain, ours = peers.outliner(torch.float32), peers.outliner(fast_dtype(CPU))
-    against_a_loop("transformers", plain, ours, first(data, count)[1])
+    """Against transformers' SAM 2 in float32, with the same weights, input size and 12 points."""
+    against_peers({"transformers": peers.outliner(plain=True)}, peers.outliner(plain=False), first(data, count)[1])
 
 
 def random_problem(images: list, n_classes: int = 20) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:
@@ -172,7 +179,7 @@ def dense_objective(kernel: Path, count: int) -> None:
     """The same on random stored vectors of the paper's size: 1,500 windows of 4,096 features and a bias."""
     vectors = np.random.default_rng(0).random((count, 1500, 4096), np.float32)
     for dtype in ("float32", "float16"):
-        images = [{"boxes": own[:, :4], "vectors": own} for own in vectors.astype(dtype, copy=False)]
+        images = [{"boxes": rows[:, :4], "vectors": rows} for rows in vectors.astype(dtype, copy=False)]
         against_the_author(images, kernel, f"wsod, stored as {dtype}")
 
 
@@ -191,8 +198,8 @@ def regularisers(features: Path, count: int, classes: int, device: str | None) -
     report("with both regularisers", *seconds, len(images), "flip alone")
     if device:
         batched = DeviceSum(full, dict(enumerate(images)), scaling, torch.device(device))
-        own_value, own_gradient = batched(parameters)
-        errors = abs(own_value / value - 1), np.linalg.norm(own_gradient - gradient) / np.linalg.norm(gradient)
+        device_value, device_gradient = batched(parameters)
+        errors = abs(device_value / value - 1), np.linalg.norm(device_gradient - gradient) / np.linalg.norm(gradient)
         print("relative difference on {}: value {:.1e}, gradient {:.1e}".format(device, *errors))
         report("compiled", seconds[0], *median_seconds(lambda: batched(parameters)), len(images), device)
 

@@ -75,8 +75,8 @@ def test_transparency_shows_white(tmp_path):
 
 def test_a_large_jpeg_is_reduced_but_keeps_its_size(tmp_path):
     Image.new("RGB", (4001, 3000)).save(tmp_path / "a.jpg")
-    picture = load_image(tmp_path / "a.jpg", 448)
-    assert picture.size == (4001, 3000) and 448 <= picture.image.width < 896
+    loaded = load_image(tmp_path / "a.jpg", 448)
+    assert loaded.size == (4001, 3000) and 448 <= loaded.image.width < 896
 
 
 @pytest.mark.parametrize("kept", [0, 20, 500])

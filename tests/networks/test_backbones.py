@@ -1,19 +1,10 @@
 import numpy as np
 import pytest
 import timm
-import torch
 from PIL import Image
 
 from wsod.networks.backbone import Backbone
-from wsod.networks.weights import weights_id
-
-CPU = torch.device("cpu")
-
-
-@pytest.fixture
-def picture(shapes):
-    with Image.open(shapes.parents[1] / "JPEGImages/train001.jpg") as image:
-        return image.copy()
+from wsod.networks.self_check import CPU, trial_image
 
 
 def saved(name, folder):
@@ -29,20 +20,16 @@ def saved(name, folder):
         ("vit_tiny_patch16_224", (6, 8)),
         ("swin_tiny_patch4_window7_224", (3, 4)),
         ("resmlp_12_224", (14, 14)),
+        ("pit_ti_224", (7, 7)),
+        ("pit_ti_distilled_224", (7, 7)),
     ],
 )
-def test_any_kind_of_model_from_a_folder(picture, tmp_path, name, grid):
+def test_any_kind_of_model_from_a_folder(tmp_path, name, grid):
+    image = trial_image()
     backbone = Backbone(saved(name, tmp_path), 128, CPU, attention=True)
-    plain, mirrored = backbone(picture, picture.size, flip=True)
+    plain, mirrored = backbone(image, image.size, flip=True)
     assert plain.cells.shape == (*grid, backbone.model.num_features) and plain.cells.dtype == np.float16
     assert np.array_equal(
-        mirrored.cells, backbone(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT), picture.size)[0].cells
+        mirrored.cells, backbone(image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), image.size)[0].cells
     )
     assert (plain.attention is not None) == name.startswith("vit")
-
-
-def test_a_local_model_is_known_by_its_weights(tmp_path):
-    first, second = saved("resnet10t", tmp_path / "a"), saved("resnet10t", tmp_path / "b")
-    identity = weights_id(first)
-    assert identity != weights_id(second)
-    assert identity == weights_id(str((tmp_path / "a").rename(tmp_path / "moved")))

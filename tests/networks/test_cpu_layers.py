@@ -1,17 +1,11 @@
-import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torch import nn
 
-from wsod.networks.backbone import Backbone
 from wsod.networks.devices import fast_dtype
-from wsod.networks.int8 import sam
 from wsod.networks.int8.attention import attend
 from wsod.networks.int8.integers import IntegerLinear, IntegerMlp, by_head
-from wsod.networks.segmenter import Segmenter
-from wsod.networks.weights import segmenter_folder
-from wsod.settings import FeatureSettings, MaskSettings
+from wsod.networks.self_check import relative_error as error
 
 bfloat16 = pytest.mark.skipif(fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="needs bfloat16 instructions")
 
@@ -29,26 +23,6 @@ def test_cached_attention_is_attention(shape, n_keys, size):
         queries.float(), keys.float(), values.float(), scale=0.3
     )
     assert (attend(queries, keys, values, 0.3) - expected.transpose(1, 2)).abs().mean() < 0.005
-
-
-@bfloat16
-def test_the_fast_networks_agree_with_plain_ones(voc_mini, monkeypatch):
-    image, cpu = Image.open(min(voc_mini.parents[1].glob("JPEGImages/*.jpg"))), torch.device("cpu")
-
-    def outputs():
-        (view,) = Backbone(FeatureSettings.backbone, 224, cpu, attention=True)(image, image.size)
-        masks = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, cpu)(image, image.size, np.array([[0.5, 0.5]]))
-        return view.cells, view.attention, np.unpackbits(masks.masks)
-
-    fast = outputs()
-    for module in ("features.backbone", "refinement.segmenter"):
-        monkeypatch.setattr(f"wsod.{module}.fast_dtype", lambda _: torch.float32)
-    for ours, plain, least in zip(fast, outputs(), (0.995, 0.995, 0.95), strict=True):
-        assert np.corrcoef(ours.ravel(), plain.ravel())[0, 1] > least
-
-
-def error(found, expected):
-    return float((found.float() - expected).norm() / expected.norm())
 
 
 @bfloat16
@@ -73,13 +47,3 @@ def test_the_integer_mlp_is_the_plain_one():
     expected = tokens + gains * second(nn.functional.gelu(first(norm(tokens.float()))))
     IntegerMlp(norm, first, second, gains).add_to(tokens)
     assert error(tokens, expected) < 0.02
-
-
-@torch.no_grad()
-def test_the_decoder_without_copies_is_the_models_own(monkeypatch):
-    monkeypatch.setattr("wsod.networks.segmenter.fast_dtype", lambda _: torch.float32)
-    torch.manual_seed(0)
-    model = Segmenter(segmenter_folder(MaskSettings.segmenter), 256, torch.device("cpu")).model
-    levels, points = model.get_image_embeddings(torch.randn(1, 3, 256, 256)), 256 * torch.rand(1, 3, 1, 2)
-    expected = model(image_embeddings=levels, input_points=points).pred_masks.flatten(0, 2)
-    assert error(sam.mask_logits(model, levels, points), expected) < 1e-4

@@ -36,15 +36,15 @@ def cropped(shapes, tmp_path_factory):
 
 def test_a_crop_is_its_window_alone_and_its_mirror_that_of_the_mirrored_picture():
     network = crops.CropNetwork(CNN, "layer3", 64, CPU)
-    picture = Image.fromarray(np.random.default_rng(0).integers(0, 255, (9, 12, 3), np.uint8)).resize((240, 180))
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 255, (9, 12, 3), np.uint8)).resize((240, 180))
     boxes = as_boxes([[20, 10, 84, 74], [100, 30, 230, 170]])
-    own, mirrored = network(picture, picture.size, boxes, True)
-    assert own.shape == (2, 256)
-    (alone,) = network(picture.crop((20, 10, 84, 74)), (128, 128), as_boxes([0, 0, 128, 128]), False)
-    (turned,) = network(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT), picture.size, mirror(boxes, 240), False)
-    assert alone[0] == pytest.approx(own[0], abs=0.05)
+    described, mirrored = network(image, image.size, boxes, True)
+    assert described.shape == (2, 256)
+    (alone,) = network(image.crop((20, 10, 84, 74)), (128, 128), as_boxes([0, 0, 128, 128]), False)
+    (turned,) = network(image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), image.size, mirror(boxes, 240), False)
+    assert alone[0] == pytest.approx(described[0], abs=0.05)
     assert turned == pytest.approx(mirrored, abs=0.05)
-    assert np.abs(own - mirrored).max() > 0.2
+    assert np.abs(described - mirrored).max() > 0.2
 
 
 def test_alexnets_layers_are_those_of_the_paper(monkeypatch):
@@ -122,8 +122,8 @@ def test_the_whole_image_baseline_classifies_with_the_whole_picture(cropped, sha
 
 def test_imported_features_are_trained_and_detected_on_but_not_computed(cropped, shapes, tmp_path):
     with h5py.File(features := shutil.copy(cropped / "f.h5", tmp_path), "r+") as file:
-        own = {"features": {"pooling": "crop", "imported": "npz", "flip": True}, "backbone_id": "imported:512"}
-        file.attrs["settings"] = json.dumps({"proposals": {"imported": "npz"}, **own})
+        described = {"features": {"pooling": "crop", "imported": "npz", "flip": True}, "backbone_id": "imported:512"}
+        file.attrs["settings"] = json.dumps({"proposals": {"imported": "npz"}, **described})
     wsod("train", features, "--labels", shapes / "train.txt", "-o", model := tmp_path / "m.h5")
     assert wsod("detect", model, features).stdout.count("\n") > 18
     assert "`wsod import` them" in refused("detect", model, shapes / "test.txt")

@@ -35,6 +35,9 @@ PINS = {
     "timm/vit_small_patch14_reg4_dinov2.lvd142m": Pin(
         "c04b5193082a8d5b0c4856c7937384a48136c5de", "6f4aadac23988e2436cefa480da25407"
     ),
+    "timm/vit_base_patch14_reg4_dinov2.lvd142m": Pin(
+        "3b06466a5548c52b8b98822e1390987695fcbf82", "00050989884cba0eb873087f689f64ae"
+    ),
     "facebook/sam2.1-hiera-tiny": Pin("de431c4043854a71d8101e17995dfe596bf101a5", "6c4b6164d17159531fbd22624c6e2ddf"),
     "google/owlvit-base-patch32": Pin("cbc355fb364588351c5d51c7f74465e8e7ec6f72", "f2c4f2600d31d6d8dfc2efac52f2ffa4"),
 }
