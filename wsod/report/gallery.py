@@ -1,4 +1,4 @@
-"""The pictures of the report, as data for its script."""
+"""The images of the report, as data for its script."""
 
 import base64
 import io
@@ -14,22 +14,30 @@ from wsod.datasets.images import load_image
 from wsod.datasets.model import Objects
 
 MAX_IMAGES = 6000
-MAX_BOXES = 60
 SPARE_BOXES = 12
-"""Of each picture, below the threshold, for the slider to bring out."""
+"""Of each image, below the threshold, for the slider to bring out."""
 PIXEL_BUDGET = 5000 * 256**2
 """Thumbnails shrink as they grow in number, so that the page is about 50 MB at most."""
 
 
-def chosen_rows(detections: Detections, threshold: float) -> np.ndarray:
-    """All pictures, or of too many the least certain for one half and an even spread for the other."""
+def shares_of_gallery(counts: Sequence[int]) -> list[int]:
+    """How many images each set may show. What a small set leaves goes to the others."""
+    shares, left = [0] * len(counts), MAX_IMAGES
+    for place, index in enumerate(np.argsort(counts)):
+        shares[index] = min(counts[index], left // (len(counts) - place))
+        left -= shares[index]
+    return shares
+
+
+def chosen_rows(detections: Detections, thresholds: np.ndarray, limit: int) -> np.ndarray:
+    """All images, or of more than `limit` the least certain for one half and an even spread for the other."""
     n_images = len(detections.images)
-    if n_images <= MAX_IMAGES:
+    if n_images <= limit:
         return np.arange(n_images)
     best = np.zeros((n_images, len(detections.classes)))
     np.maximum.at(best, (detections.box_images, detections.box_classes), detections.scores)
-    doubtful, rest = np.split(np.argsort(np.abs(best - threshold).min(axis=1), kind="stable"), [MAX_IMAGES // 2])
-    spread = np.sort(rest)[np.linspace(0, len(rest) - 1, MAX_IMAGES - len(doubtful)).astype(int)]
+    doubtful, rest = np.split(np.argsort(np.abs(best - thresholds).min(axis=1), kind="stable"), [limit // 2])
+    spread = np.sort(rest)[np.linspace(0, len(rest) - 1, limit - len(doubtful)).astype(int)]
     return np.sort(np.r_[doubtful, spread])
 
 
@@ -46,15 +54,33 @@ def thumbnail(path: Path, side: int) -> str:
     return base64.b64encode(data.getvalue()).decode()
 
 
-def box_rows(own: Detections, threshold: float, tagged: Sequence[int]) -> list[list[float]]:
-    """[class, score, x0, y0, x1, y1], best first: the confident boxes, some more, and each tagged class's best."""
-    order = np.argsort(-own.scores, kind="stable")
-    kept = np.arange(len(order)) < min((own.scores >= threshold).sum() + SPARE_BOXES, MAX_BOXES)
-    classes, firsts = np.unique(own.box_classes[order], return_index=True)
+def box_rows(found: Detections, confident: np.ndarray, tagged: Sequence[int]) -> dict[str, list[list[float]]]:
+    """One image's boxes, of which `confident` (n_boxes,) show at first. `tagged` lists its classes.
+
+    `boxes` has [class, score, confident, x0, y0, x1, y1], best first: the confident ones, some more, and each tagged
+    class's best. `weak` has only [class, percent, percent, ...] of all the others, so that counts are exact.
+    """
+    order = np.argsort(-found.scores, kind="stable")
+    found, confident = found.where(order), confident[order]
+    kept = confident | (np.cumsum(~confident) <= SPARE_BOXES)
+    classes, firsts = np.unique(found.box_classes, return_index=True)
     kept[firsts[np.isin(classes, tagged)]] = True
-    shown = own.where(order[kept])
-    fields = shown.box_classes.tolist(), shown.scores.tolist(), _rounded(shown.boxes)
-    return [[column, round(score, 7), *box] for column, score, box in zip(*fields, strict=True)]
+    shown, weak = found.where(kept), found.where(~kept)
+    fields = shown.box_classes.tolist(), _rounded_down(shown.scores, 10_000) / 10_000, confident[kept].tolist()
+    percents = _rounded_down(weak.scores, 100)
+    return {
+        "boxes": [
+            [column, float(score), int(sure), *box]
+            for column, score, sure, box in zip(*fields, _rounded(shown.boxes), strict=True)
+        ],
+        "weak": [[c, *percents[weak.box_classes == c].tolist()] for c in np.unique(weak.box_classes).tolist()],
+    }
+
+
+def _rounded_down(scores: np.ndarray, steps: int) -> np.ndarray:
+    """In whole steps, so that a score reaches a mark of the slider exactly when it did before."""
+    nearest = np.rint(scores * steps).astype(int)
+    return nearest - (nearest / steps > scores)
 
 
 def truth_rows(objects: Objects) -> list[list[Any]]:

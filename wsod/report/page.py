@@ -10,9 +10,12 @@ START = '<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content
 
 
 def assets() -> dict[str, str]:
-    return {
-        kind: resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    }
+    """The page's template, style and script. The last two begin with what the review page also uses."""
+
+    def text(*names: str) -> str:
+        return "".join(resources.files(__package__).joinpath(name).read_text("utf-8") for name in names)
+
+    return {"html": text("page.html"), "css": text("cards.css", "page.css"), "js": text("cards.js", "page.js")}
 
 
 def render(stamp: str, title: str, sections: str, gallery: dict[str, Any]) -> str:
