@@ -22,6 +22,7 @@ from wsod.cli import (
     proposals,
     refine,
     report,
+    review,
     run,
     train,
 )
@@ -79,6 +80,7 @@ for module in (
     evaluate,
     export,
     report,
+    review,
     info,
     imports,
     download,
