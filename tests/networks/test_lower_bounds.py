@@ -32,4 +32,9 @@ def test_the_lower_bounds_load_the_networks_and_read_files(tmp_path):
     subprocess.run([*install, "--no-deps", pins.pop("timm")], check=True)  # it would bring another torch
     subprocess.run([*install, *pins.values()], check=True)
     command = sys.executable, "-m", "pytest", "-q", *(f"tests/{name}" for name in TESTS)
-    subprocess.run(command, cwd=CHECKOUT, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)
+    subprocess.run(
+        command,
+        cwd=CHECKOUT,
+        env=os.environ | {"PYTHONPATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        check=True,
+    )
