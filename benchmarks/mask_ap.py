@@ -1,6 +1,6 @@
 """Mask AP of the polygons that `export --masks` writes, on the segmentation images of VOC.
 
-python -m benchmarks.mask_ap VOC2007/ImageSets/Segmentation/test.txt --count 40
+python -m benchmarks.mask_ap VOC2007/ImageSets/Segmentation/test.txt --count 42
 python -m benchmarks.mask_ap VOC2007/ImageSets/Segmentation/test.txt --detections out/test-detections.h5
 
 Without detections the prompts are the true boxes, which measures the outlines alone. VOC leaves a band around each
@@ -90,7 +90,7 @@ def mask_ap(data: Dataset, objects: list[np.ndarray], prompts: Detections, outli
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("split", type=Path)
-    parser.add_argument("--count", type=int, help="use only this many images")
+    parser.add_argument("--count", type=int, help="use at most this many images, evenly spread")
     parser.add_argument("--detections", type=Path, help="prompt with these boxes, not the true ones")
     parser.add_argument("--min-score", type=float, default=0.05, help="of the detections")
     parser.add_argument("--size", type=int, default=SIZE, help="of the segmenter's input")

@@ -91,6 +91,12 @@ def as_table(root):
     return root / "boxes.csv"
 
 
+def submitted(tasks_file):
+    """Accept each prediction of a Label Studio file as it stands, as a person would."""
+    tasks = json.loads(tasks_file.read_text())
+    return write(tasks_file, [{"annotations": task.get("predictions"), **task} for task in tasks])
+
+
 def contents(path, images=None):
     """What a reader understood: each picture's (class, box) pairs, by file name."""
     return {

@@ -8,7 +8,7 @@ import pytest
 from conftest import refused, wsod
 from PIL import Image
 from pycocotools import mask as coco_mask
-from samples import FOUND, SCENES, as_table, contents, detections_file, paint
+from samples import FOUND, SCENES, as_table, contents, detections_file, paint, submitted
 
 from wsod.artifacts.corrections import save_boxes, save_judgement, updating
 from wsod.artifacts.run_tags import RunTags, write_run_tags
@@ -77,7 +77,8 @@ def test_an_untagged_image_gets_the_detectors_boxes(run):
 @pytest.mark.parametrize("form", DATA)
 def test_peoples_boxes_come_back_exactly_and_rejected_ones_never(run, form):
     correct(run)
-    read = read_dataset(exported(run, form), None if form in ("voc", "yolo") else run.with_name("photos"))
+    path = submitted(exported(run, form)) if form == "label-studio" else exported(run, form)
+    read = read_dataset(path, None if form in ("voc", "yolo") else run.with_name("photos"))
     found = {entry.path[-5:]: entry.instances for entry in read.entries}
     assert [instance.name for instance in found["a.jpg"]] == ["dog", "owl"]
     assert np.allclose([one.box for one in found["a.jpg"]], [one.box for one in DRAWN], rtol=0, atol=1e-8)

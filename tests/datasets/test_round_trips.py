@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from samples import detections_file, paint
+from samples import detections_file, paint, submitted
 
 from wsod.artifacts.records import read_records
 from wsod.artifacts.run_tags import RunTags, write_run_tags
@@ -72,7 +72,8 @@ def test_a_data_set_reads_back_whole(form, scene):
         folder = Path(scratch)
         data, records = make_run(folder, scene)
         export(folder / "out", folder / DATA_SETS[form].partition("/")[0], form)
-        read = read_dataset(folder / DATA_SETS[form], None if form in ("voc", "yolo") else data.root)
+        path = submitted(folder / DATA_SETS[form]) if form == "label-studio" else folder / DATA_SETS[form]
+        read = read_dataset(path, None if form in ("voc", "yolo") else data.root)
         objects = true_objects(read, records, records.header.classes)
         assert sorted(objects) == list(range(len(scene)))
         for row, found in objects.items():
@@ -106,4 +107,5 @@ def test_a_voc_export_lists_each_image_once_and_names_its_classes(tmp_path):
     make_run(tmp_path, {f"{name}.jpg": (False, ONE) for name in "abcd"})
     folder = export(tmp_path / "out", tmp_path / "x", "voc", ExportSettings(val=0.25))
     assert sorted(name for path in folder.glob("ImageSets/*/*") for name in path.read_text().split()) == list("abcd")
+    assert len(read_dataset(folder / "ImageSets/trainval.txt").entries) == 4
     assert (folder / "labelmap.txt").read_text().splitlines()[1:] == ["background:::", "cat:::"]

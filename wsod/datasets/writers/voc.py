@@ -21,7 +21,7 @@ from wsod.datasets.writers.content import (
 
 
 def write_voc(content: Content, folder: Path, val: float) -> None:
-    """Each image is in one list, as datumaro and CVAT load every list that they find."""
+    """Each image is in one list of ImageSets/Main, as datumaro loads every list that it finds there."""
     names, held_out = file_names(content.detections.images), content.held_out(val)
     classes = [as_xml_text(name) for name in content.detections.classes]
     for name, image in zip(names, content.images(), strict=True):
@@ -29,6 +29,8 @@ def write_voc(content: Content, folder: Path, val: float) -> None:
     for split, side in ({"train": False, "val": True} if val else {"trainval": False}).items():
         listed = [name for name, held in zip(names, held_out, strict=True) if held == side]
         write_lines(folder / "ImageSets/Main" / f"{split}.txt", listed)
+    if val:
+        write_lines(folder / "ImageSets/trainval.txt", names)
     labels = list(dict.fromkeys(["background", *classes]))
     if any(":" in name or name.startswith("#") for name in labels):  # a label map cannot hold these
         write_lines(folder / "dataset_meta.json", [json.dumps({"labels": labels})])
