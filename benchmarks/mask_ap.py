@@ -29,7 +29,7 @@ from wsod.datasets.model import Dataset
 from wsod.matching.rows import rows_of_data
 from wsod.runtime.sampling import sampled
 from wsod.settings.export import ExportSettings
-from wsod.stages.outlines import SIZE, outlines_of
+from wsod.stages.outlines import outlines_of
 
 UNLABELLED = 255
 
@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, help="use at most this many images, evenly spread")
     parser.add_argument("--detections", type=Path, help="prompt with these boxes, not the true ones")
     parser.add_argument("--min-score", type=float, default=0.05, help="of the detections")
-    parser.add_argument("--size", type=int, default=SIZE, help="of the segmenter's input")
+    parser.add_argument("--size", type=int, default=ExportSettings.mask_size, help="of the segmenter's input")
     arguments = parser.parse_args()
 
     data = read_dataset(arguments.split)
@@ -104,7 +104,7 @@ def main() -> None:
         stored_prompts(data, arguments.detections, arguments.min_score) if arguments.detections else true_prompts(data)
     )
     start = time.process_time()
-    outlines = outlines_of(prompts, data.root, ExportSettings(), arguments.size)
+    outlines = outlines_of(prompts, data.root, ExportSettings(mask_size=arguments.size))
     print(f"{len(outlines)} boxes in {len(objects)} images, outlined in {time.process_time() - start:.0f} CPU seconds")
     print("outlines:", mask_ap(data, objects, prompts, outlines))
     rectangles = [[box[[[0, 1], [2, 1], [2, 3], [0, 3]]]] for box in prompts.boxes]

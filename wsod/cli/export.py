@@ -24,6 +24,7 @@ from wsod.settings.export import ExportFormat, ExportSettings
 @click.option("--to-correct", type=int, metavar="N", help="Write only the N pictures that are most worth correcting.")
 @click.option("--masks", is_flag=True, help="yolo, coco, coco-results: outline each box's object with SAM 2.")
 @click.option("--segmenter", default=ExportSettings.segmenter, help="The SAM 2 of --masks: a hub name or a folder.")
+@click.option("--mask-size", default=ExportSettings.mask_size, help="SAM 2's input side; 512 is faster and coarser.")
 @click.option("--ids", type=options.PATH, metavar="JSON", help="coco, coco-results: take the ids of this COCO file.")
 @click.option("--val", default=ExportSettings.val, help="yolo, voc: the share of pictures to hold out.")
 @click.option(

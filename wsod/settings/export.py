@@ -37,6 +37,8 @@ class ExportSettings:
     """Whether to outline each box's object."""
     segmenter: str = MaskSettings.segmenter
     """The SAM 2 model that outlines."""
+    mask_size: int = 1024
+    """The side of its square input, in pixels."""
     device: str = "auto"
     """Where the segmenter runs."""
     int8: bool = False
@@ -47,6 +49,7 @@ class ExportSettings:
     def __post_init__(self) -> None:
         require(0 <= (self.min_score or 0) <= 1, "min-score", self.min_score, "from 0 to 1")
         require(0 <= self.val < 1, "val", self.val, "from 0 to below 1")
+        MaskSettings(self.segmenter, self.mask_size)  # which checks the size
         require(self.to_correct is None or self.to_correct >= 1, "to-correct", self.to_correct, "at least 1")
 
     def check_format(self, form: ExportFormat) -> None:

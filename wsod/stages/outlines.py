@@ -10,17 +10,13 @@ from wsod.runtime.progress import track
 from wsod.runtime.threads import thread_map
 from wsod.settings.export import ExportSettings
 
-SIZE = 1024
-"""The side of SAM 2's input."""
 
-
-def outlines_of(detections: Detections, root: Path, settings: ExportSettings, size: int = SIZE) -> list[Outline]:
+def outlines_of(detections: Detections, root: Path, settings: ExportSettings) -> list[Outline]:
     """The polygons of each box, in pixels.
 
     detections: in order of image.
     root: the folder that their paths start from.
-    settings: name the segmenter and its device.
-    size: the side of the segmenter's input.
+    settings: name the segmenter, its input size and its device.
     """
     boxed = [
         (root / path, found.boxes)
@@ -35,11 +31,11 @@ def outlines_of(detections: Detections, root: Path, settings: ExportSettings, si
     from wsod.networks.devices import one_image_a_core, pick_device
     from wsod.networks.segmenter import Segmenter
 
-    segmenter = Segmenter(folder, size, pick_device(settings.device))
+    segmenter = Segmenter(folder, settings.mask_size, pick_device(settings.device))
 
     def outline(index: int) -> list[Outline]:
         file, boxes = boxed[index]
-        loaded = load_image(file, size)
+        loaded = load_image(file, settings.mask_size)
         return list(map(polygons_of, segmenter.outline(loaded.image, loaded.size, boxes), boxes.tolist()))
 
     with one_image_a_core(len(boxed)):
