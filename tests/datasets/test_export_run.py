@@ -138,6 +138,13 @@ def test_settings_that_a_format_would_ignore_are_refused(run, tmp_path):
     assert "has no detections.h5" in refused("export", tmp_path / "photos", "--format", "csv", "-o", "-")
 
 
+def test_a_run_stands_for_its_model_in_an_onnx_export(run, tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr("wsod.stages.export_model.export_model", lambda *paths, **given: calls.append((paths, given)))
+    wsod("export", run, "--format", "onnx", "--int8", "--min-score", 0.3, "-o", tmp_path / "m.onnx")
+    assert calls == [((run / "model.h5", tmp_path / "m.onnx"), {"min_score": 0.3, "int8": True, "backbone": None})]
+
+
 def test_counts_include_zeros(run):
     table = wsod("export", run, "--format", "counts", "-o", "-").stdout
     assert table == "image,cat,dog\na.jpg,1,1\nb.jpg,2,0\nc.jpg,0,0\nd.jpg,0,1\n"

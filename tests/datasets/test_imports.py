@@ -142,9 +142,9 @@ def test_a_python_2_pickle_and_the_top_of_an_unsigned_type(data):
 
 
 def test_numbers_are_coco_ids_and_text_is_a_file_name(data):
-    pictures = [{"id": i, "file_name": f"{name}.png"} for i, name in zip((12, 5, 1), NAMES, strict=True)]
+    images = [{"id": i, "file_name": f"{name}.png"} for i, name in zip((12, 5, 1), NAMES, strict=True)]
     coco = data.with_suffix(".json")
-    coco.write_text(json.dumps({"images": pictures, "annotations": [], "categories": [{"id": 1, "name": "cat"}]}))
+    coco.write_text(json.dumps({"images": images, "annotations": [], "categories": [{"id": 1, "name": "cat"}]}))
     save_pickle(data.parent / "file", boxes=BOXES, ids=[12, 5, 1], bbox_mode=0)
     assert imported(coco, "detectron2", "--images", data.parent) == PROPOSALS
     save_pickle(data.parent / "file", boxes=BOXES, ids=NAMES)
@@ -204,7 +204,7 @@ def test_boxes_that_do_not_fit_get_the_remedy(data):
     assert imported(data, "fast-rcnn", "--corners", "matlab-xy") == PROPOSALS
 
 
-def test_an_unreadable_picture_can_be_skipped(data):
+def test_an_unreadable_image_can_be_skipped(data):
     save_v5(data.parent / "file", boxes=MATLAB, images=NAMES)
     (data.parent / "000012.png").write_bytes(b"")
     assert "000012.png cannot be read" in refused(*arguments(data, "wsddn"))

@@ -56,7 +56,7 @@ def test_ties_crowds_sizes_and_limits_count_as_in_pycocotools(tmp_path, seed):
 
 
 def test_many_classes_cost_no_more_than_their_boxes(tmp_path):
-    true = [{"image_id": key, "category_id": key % 1000, "bbox": [5, 5, 50, 50]} for key in range(2000)]
+    true = [{"image_id": key, "category_id": key % 1000, "bbox": [5, 5, 250, 250]} for key in range(2000)]
     paths = files(tmp_path, range(2000), 1000, true, [box | {"score": 1} for box in true])
     start = time.process_time()
     assert evaluate(*paths, coco=True).coco["ap"] == 1

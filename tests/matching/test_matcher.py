@@ -11,11 +11,14 @@ import pytest
 from conftest import refused, wsod
 from samples import FOUND, SCENES, as_table, detections_file, paint, write
 
+from wsod.artifacts.files import Header
+from wsod.artifacts.models import StoredModel, read_model, write_model
 from wsod.artifacts.records import read_records
 from wsod.datasets import read_dataset
 from wsod.datasets.names import match_names
 from wsod.errors import UserError
 from wsod.matching.matcher import Listing, match_images
+from wsod.matching.models import trained_on, training_group
 from wsod.matching.rows import labelled_rows, labels_by_row
 from wsod.matching.truth import true_objects
 from wsod.stages.evaluate import evaluate
@@ -107,10 +110,6 @@ def test_copies_of_training_images_are_left_out_of_the_scores(tmp_path):
 
 
 def test_a_model_knows_its_training_images(tmp_path):
-    from wsod.artifacts.files import Header
-    from wsod.artifacts.models import StoredModel, read_model, write_model
-    from wsod.matching.models import trained_on, training_group
-
     catalogue = read_records(detections_file(tmp_path / "d.h5", as_table(tmp_path)), "detections").catalogue
     write_model(StoredModel(tmp_path / "m.h5", Header("model", {}), 0.5, training_group(catalogue, [3, 1])))
     assert np.flatnonzero(trained_on(read_model(tmp_path / "m.h5"), catalogue.digests)).tolist() == [1, 3]

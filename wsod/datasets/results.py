@@ -96,7 +96,7 @@ def read_results(path: Path, truth: Dataset) -> Detections:
 def _spellings(paths: Sequence[str]) -> dict[str, str]:
     """From the ways in which a text file gives back a name with line breaks or outer spaces, to that name."""
     names = {form for path in paths for form in (path, bare(path), stem(path))}
-    spelt = {}
+    spelt: dict[str, str] = {}
     for name in sorted(name for name in names if one_line(name) != name):
         spelt |= dict.fromkeys((one_line(name), name.strip(), re.sub(r"\r\n?", "\n", name).strip()), name)
     return {text: name for text, name in spelt.items() if text not in names}

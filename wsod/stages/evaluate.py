@@ -163,8 +163,8 @@ def _test_images(truth: Dataset, found: _Found, training: Collection[str]) -> tu
         return everything, []
     kept = [index for index in everything if not seen[index]]
     # Training passes over images that are unreadable or have no tag, so those do not make it a test set.
-    tagged, readable = truth.tags().labels.any(axis=1), found.sizes
-    if not any(tagged[index] and (found.digests[index] or index in readable) for index in kept):
+    tagged = np.flatnonzero(truth.tags().labels.any(axis=1)).tolist()
+    if all(seen[index] for index in tagged if found.digests[index] or index in found.sizes):
         return everything, ["The model was trained on these pictures, so the scores are not test scores."]
     copies = [entry.path for entry, copy in zip(truth.entries, seen, strict=True) if copy]
     return kept, [

@@ -77,7 +77,8 @@ def _results(content: Content, ids: CocoIds) -> Iterator[tuple[str, ExportedBox,
             digits = EXACT_DIGITS if found.by_person else 2
             x0, y0, x1, y1 = (round(side, digits) for side in found.box)
             bbox = [x0, y0, round(x1 - x0, digits), round(y1 - y0, digits)]
-            result = {"image_id": key, "category_id": ids.classes[found.column], "bbox": bbox, "score": found.score}
+            result: dict[str, Any] = {"image_id": key, "category_id": ids.classes[found.column], "bbox": bbox}
+            result["score"] = found.score
             if found.outline:
                 result["segmentation"] = [polygon.round(2).ravel().tolist() for polygon in found.outline]
             yield image.path, found, result

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +61,7 @@ class Content:
     def images(self) -> Iterator[ExportedImage]:
         found = self.detections
         fields = found.box_classes.tolist(), found.scores.tolist(), found.boxes.tolist(), self.instances
-        all_boxes = map(ExportedBox, *fields, self.outlines or [None] * len(self.instances))
+        all_boxes = map(ExportedBox, *fields, self.outlines or repeat(None))
         counts = np.bincount(found.box_images, minlength=len(found.images)).tolist()
         for path, size, count, boxed in zip(found.images, self.sizes, counts, self.boxed, strict=True):
             boxes = list(islice(all_boxes, count))
