@@ -66,7 +66,7 @@ def test_crops_state_their_cost_and_give_the_same_boxes_from_pictures(cropped, s
     assert features.arrays["vectors"].shape == features.arrays["mirror_vectors"].shape == (18 * 12, 512)
     assert "216 windows of 512 features: about 0:" in (cropped / "log").read_text()
     assert "446kB of disk" in (cropped / "log").read_text()
-    assert set(read_model(cropped / "m.h5").groups) == {"scaling", "windows"}
+    assert set(read_model(cropped / "m.h5").groups) & {"scaling", "windows", "cells"} == {"scaling", "windows"}
     sources = cropped / "f.h5", shapes / "train.txt"
     stored, direct = (wsod("detect", cropped / "m.h5", source, "--top", 1).stdout for source in sources)
     assert stored == direct

@@ -72,7 +72,7 @@ def relative_error(found: Any, expected: Any) -> float:
     )
     if not np.array_equal(np.isfinite(found), finite := np.isfinite(expected)):
         return math.inf
-    return float(np.linalg.norm(found[finite] - expected[finite]) / max(np.linalg.norm(expected[finite]), 1e-30))
+    return float(np.linalg.norm(found[finite] - expected[finite]) / (np.linalg.norm(expected[finite]) + 1e-30))
 
 
 def trial_image() -> Image.Image:
