@@ -43,7 +43,7 @@ def test_a_path_an_image_and_an_array_give_the_command_s_boxes(model, finished, 
     assert model.detect(photo) == [box for box in found if box.score >= model.thresholds[box.label]]
 
 
-@pytest.mark.parametrize("array", [np.zeros((3, 40, 60)), np.zeros((0, 4)), np.full((4, 4), -1.0), np.zeros(5)])
+@pytest.mark.parametrize("array", [np.zeros((3, 40, 60)), np.zeros((0, 4)), np.full((4, 4, 3), -1.0), np.zeros(5)])
 def test_arrays_that_are_no_pictures_are_refused(model, array):
     with pytest.raises(wsod.UserError, match="array"):
         model.detect(array)

@@ -109,6 +109,20 @@ def test_stages_take_strings_and_python_can_draw(stored, photos, tmp_path):
     assert pickle.loads(pickle.dumps(wsod.detect)) is wsod.detect
 
 
+def test_masks_tint_each_image_s_own_objects(stored, photos, tmp_path, monkeypatch):
+    def outlines_of(detections, *_):
+        return [[np.array([(0, 0), (200, 0), (0, 150)])] if row == 1 else [] for row in detections.box_images]
+
+    monkeypatch.setattr("wsod.stages.draw.outlines_of", outlines_of)
+    monkeypatch.setattr("wsod.stages.draw.segmenter_folder", Path)
+    command("detect", stored, photos, "--top", 1, "--draw", tmp_path / "plain")
+    command("detect", stored, photos, "--top", 1, "--draw", tmp_path / "masks", "--masks")
+    for name, tinted in [("a", False), ("b", True)]:
+        plain, masked = (np.asarray(Image.open(tmp_path / kind / f"cat/{name}.png.jpg")) for kind in ("plain", "masks"))
+        assert (plain != masked)[:100, :100].any() == tinted and (plain == masked)[-100:, -100:].all()
+    assert "wsod export" in refused("detect", stored, photos, "--masks")
+
+
 def test_strings_become_what_the_annotations_ask_for(photos):
     def stage(data: Dataset, tags: Tags | None, files: Sequence[Path], name: str, folder: Path | None = None):
         return type(data), type(tags), files, name, folder

@@ -48,7 +48,9 @@ def test_each_frame_gets_the_boxes_of_its_pixels(model, clip):
     assert rows[-1]["frame"] == "5"
 
 
-@pytest.mark.parametrize(("place", "file"), [("drawn", "drawn/a clip.MP4"), ("drawn.avi", "drawn.avi")])
+@pytest.mark.parametrize(
+    ("place", "file"), [("drawn", "drawn/a clip.MP4"), ("drawn.avi", "drawn.avi"), ("d.mkv", "d.mkv")]
+)
 def test_draw_writes_a_video(model, clip, tmp_path, place, file):
     for _ in range(2):
         command("detect", model, clip, "--draw", tmp_path / place, "-o", tmp_path / "boxes.csv")
@@ -94,7 +96,8 @@ class Camera:
 
 def test_a_camera_is_read_until_ctrl_c_and_recorded_in_real_time(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(cv2, "VideoCapture", Camera)
+        capture = cv2.VideoCapture
+        patch.setattr(cv2, "VideoCapture", lambda source: (Camera if isinstance(source, int) else capture)(source))
         patch.setattr("wsod.datasets.video.monotonic", count(step=0.5).__next__)
         assert "gives no frames" in refused("detect", model, "camera:0")
         command("detect", model, "camera:1", "--draw", tmp_path / "seen.mp4", "-o", tmp_path / "boxes.csv")

@@ -39,6 +39,8 @@ from wsod.settings.detect import DEFAULT_TOP, DetectSettings, DrawSettings, Sear
     help="Write the pictures or videos with their boxes here. For one video, a name such as drawn.mp4 works too.",
 )
 @click.option("--heat-maps", is_flag=True, help="With --draw, also show where the model sees each class it found.")
+@click.option("--masks", is_flag=True, help="With --draw, also outline the object in each box with SAM 2.")
+@click.option("--segmenter", default=DrawSettings.segmenter, help="The SAM 2 of --masks: a hub name or a folder.")
 @click.option("--font", type=options.PATH, metavar="FILE", help="For labels in a script that no installed font has.")
 @click.option(
     "--min-score", type=click.FloatRange(0, 1), help="List and draw boxes from this score, not their class's threshold."
@@ -55,6 +57,8 @@ def command(
     labels: Path | None,
     draw: Path | None,
     heat_maps: bool,
+    masks: bool,
+    segmenter: str,
     font: Path | None,
     min_score: float | None,
     backbone: str | None,
@@ -90,6 +94,6 @@ def command(
         backbone,
         min_score=min_score,
         draw=draw,
-        drawing=DrawSettings(heat_maps, font),
+        drawing=DrawSettings(heat_maps, font, masks, segmenter),
         images=images,
     )

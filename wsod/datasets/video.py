@@ -107,10 +107,11 @@ def video_writer(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], Non
     """Yield the function that appends RGB pixels to a new video of `rate` frames a second."""
     import cv2
 
-    writer, size = cv2.VideoWriter(), (0, 0)
+    writer, size, n_frames = cv2.VideoWriter(), (0, 0), 0
 
     def write(pixels: np.ndarray) -> None:
-        nonlocal size
+        nonlocal size, n_frames
+        n_frames += 1
         if not writer.isOpened():
             size = pixels.shape[1] + pixels.shape[1] % 2, pixels.shape[0] + pixels.shape[0] % 2  # as the codec needs
             if not writer.open(str(path.absolute()), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), rate, size):
@@ -125,3 +126,6 @@ def video_writer(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], Non
         yield write
     finally:
         writer.release()
+    # Nor does it tell when the disk is full.
+    if n_frames and cv2.VideoCapture(str(path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) < WHOLE_SHARE * n_frames:
+        raise UserError(f"The video in {path.parent} was not written whole.\nCheck that the disk has room.")

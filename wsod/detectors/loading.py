@@ -87,10 +87,11 @@ class ImageDetector:
         self._find: Callable[[Source, Classes], Record]
         if isinstance(model, StoredModel):
             features = features_of(model, backbone, settings.size)
+            tile, features = features.tile, replace(features, tile=0)
             find = record_detector(model, settings, device, tiled=False)
-            describe = _describer(model, replace(features, tile=0), settings.search, device)
+            describe = _describer(model, features, settings.search, device)
             self._find = lambda source, classes: find(describe(source), classes)
-            self._side, tile = features.image_side, features.tile
+            self._side = features.image_side
         else:
             if settings.search == "exact" or backbone or device not in ("auto", "cpu"):
                 stored_only(model, "take --search exact, --backbone or a --device other than the CPU")

@@ -21,7 +21,7 @@ REMEDY = "Pass a file that `wsod export MODEL --format onnx` wrote."
 
 def replaceable_constants(settings: DetectSettings, keep_all: bool) -> dict[str, np.ndarray]:
     """The graph's settings by name. With `keep_all`, boxes below their class's threshold come out too."""
-    constants = {
+    constants: dict[str, np.ndarray] = {
         "top": np.array([settings.most_boxes()], np.int64),
         "nms": np.array([settings.nms], np.float32),
         "keep_all": np.array([keep_all]),

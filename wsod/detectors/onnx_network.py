@@ -88,9 +88,10 @@ def traced_network(backbone: Backbone, head: Head) -> onnx.ModelProto:
             raise ExportFailure("the graph gives other results than torch")
     graph = model.graph
     # The tracer's notes hold stack traces, and so the paths of this computer.
-    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output, *graph.value_info):
         part.ClearField("metadata_props")
-    graph.ClearField("value_info")  # the tracer takes every side to be at least two cells
+    if not fixed:
+        graph.ClearField("value_info")  # the tracer takes every side to be at least two cells
     return model
 
 

@@ -35,9 +35,9 @@ class Result(list[Detection]):
         self._source = source
 
     @overload
-    def __getitem__(self, index: SupportsIndex) -> Detection: ...
+    def __getitem__(self, index: SupportsIndex) -> Detection: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, index: slice | np.ndarray) -> "Result": ...  # type: ignore[overload-cannot-match]
+    def __getitem__(self, index: slice | np.ndarray) -> "Result": ...
     def __getitem__(self, index: Any) -> "Detection | Result":
         """A slice, a mask or an array of indices gives a result again."""
         if not isinstance(index, slice) and np.ndim(index) == 0:

@@ -85,7 +85,7 @@ def _objects(sightings: _Sightings, nms: float, limit: int) -> list[tuple[np.nda
     """At most `limit` boxes with their scores, best first. This is NMS in which a cut box is first completed."""
     boxes, windows = sightings.boxes, sightings.windows
     free = np.ones(len(boxes), bool)
-    kept, scores = np.empty((min(limit, len(boxes)), 4), np.float32), []
+    kept, scores = np.empty((min(limit, len(boxes)), 4), np.float32), list[float]()
     for best in range(len(boxes)):
         if not free[best] or len(scores) == limit:
             continue

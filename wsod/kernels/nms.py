@@ -1,4 +1,7 @@
-"""Non-maximum suppression, compiled: it runs for every image and class."""
+"""Non-maximum suppression, compiled: it runs for every image and class.
+
+torchvision's cannot stop after a number of boxes, and takes longer both to import and to run.
+"""
 
 import numpy as np
 

@@ -13,6 +13,7 @@ from wsod.datasets.detections import Detections
 from wsod.datasets.images import load_image
 from wsod.datasets.names import as_file_name
 from wsod.datasets.readers.folders import DRAWN_MARKER
+from wsod.datasets.writers.content import Outline
 from wsod.errors import UserError
 from wsod.report.fonts import Label
 
@@ -66,6 +67,15 @@ class Canvas:
         palette = [np.interp(np.arange(256), np.linspace(0, 255, len(HEAT)), channel) for channel in HEAT.T]
         levels.putpalette(np.stack(palette, axis=1).astype(np.uint8).tobytes())
         return Canvas(Image.blend(self.image.convert("L").convert("RGB"), levels.convert("RGB"), 0.6), self.size)
+
+    def outlined(self, outlines: Sequence[Outline], columns: Sequence[int]) -> "Canvas":
+        """The picture with each object tinted in the colour of its class, whose column is in `columns`."""
+        image = self.image.copy()
+        pen, scale = ImageDraw.Draw(image, "RGBA"), np.divide(image.size, self.size)
+        for polygons, column in zip(outlines, columns, strict=True):
+            for polygon in polygons:
+                pen.polygon((polygon * scale).ravel().tolist(), colour_of(column) + "70", colour_of(column))
+        return Canvas(image, self.size)
 
     def with_boxes(self, detections: Detections, labels: Sequence[Label]) -> Image.Image:
         """All of these boxes, the best on top, and then their labels, so that no line crosses one."""

@@ -11,6 +11,7 @@ from wsod.settings.presets import DEFAULT_PRESET, PRESETS, RunSettings
 from wsod.settings.prior import PriorSettings
 from wsod.settings.proposals import ProposalSettings
 from wsod.settings.refine import RefineSettings
+from wsod.settings.review import ReviewSettings
 from wsod.settings.training import TrainSettings
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "PriorSettings",
     "ProposalSettings",
     "RefineSettings",
+    "ReviewSettings",
     "RunSettings",
     "SlurmSettings",
     "TrainSettings",

@@ -6,6 +6,7 @@ from typing import Literal
 
 from wsod.settings.checks import require, require_choice
 from wsod.settings.features import FeatureSettings
+from wsod.settings.masks import MaskSettings
 
 Search = Literal["proposals", "exact"]
 
@@ -41,3 +42,7 @@ class DrawSettings:
     """Whether to show, beside each picture, where the model sees each class that it found."""
     font: str | PathLike[str] | None = None
     """A font file, for class names in a script that no installed font has."""
+    masks: bool = False
+    """Whether to outline the object in each box."""
+    segmenter: str = MaskSettings.segmenter
+    """The SAM 2 model that outlines: a hub name, or a local folder."""

@@ -83,7 +83,10 @@ def detect(
             "To see the boxes on the pictures or the video, pass --draw."
         )
     if drawing != DrawSettings() and not draw:
-        raise UserError("--heat-maps and --font change what is drawn.\nAdd --draw DIR.")
+        raise UserError(
+            "--heat-maps, --masks and --font change what is drawn.\n"
+            "Add --draw DIR. For outlines as polygons, pass -o detections.h5, and --masks to `wsod export`."
+        )
     if as_csv:
         claim_file(output, what="a table of boxes")
     stored = open_model(model, settings)
@@ -121,8 +124,8 @@ def _check_for_videos(paths: Sequence[Path], as_csv: bool, tags: Tags | None, dr
         raise UserError("Videos and pictures give different tables.\nPass them in separate calls.")
     if not as_csv:
         raise UserError("The boxes of a video are written as CSV.\nPass -o boxes.csv, or leave -o out to print them.")
-    if tags or drawing.heat_maps:
-        raise UserError("--labels and --heat-maps are for pictures.\nLeave them out for a video.")
+    if tags or drawing.heat_maps or drawing.masks:
+        raise UserError("--labels, --heat-maps and --masks are for pictures.\nLeave them out for a video.")
 
 
 def _read_source(paths: Sequence[Path], images: Path | None) -> Records | Dataset:

@@ -15,11 +15,13 @@ from wsod.datasets.images import load_image
 from wsod.detectors.loading import AnyModel, features_of, stored_only
 from wsod.errors import UserError
 from wsod.matching.images import check_images, image_root
+from wsod.networks.weights import segmenter_folder
 from wsod.report.drawing import Canvas, claim_folder, drawn_path, heat_path
 from wsod.report.fonts import labels_for
 from wsod.runtime.progress import log, track
 from wsod.runtime.threads import thread_map
-from wsod.settings import DEFAULT_DEVICE, DetectSettings, DrawSettings
+from wsod.settings import DEFAULT_DEVICE, DetectSettings, DrawSettings, ExportSettings
+from wsod.stages.outlines import outlines_of
 
 HeatMaps = Callable[[Path, str], np.ndarray]
 """From an image's root and relative path to its maps (n_classes, rows, columns), each with a peak of 1."""
@@ -42,7 +44,8 @@ def draw(
     settings: what to draw.
     min_score: takes the place of the classes' thresholds.
     images: where the images are, if they have moved.
-    model, device: the model that made the detections, and where to run it. Only heat maps need them.
+    model: the model that made the detections. Only heat maps need it.
+    device: where the networks run, for heat maps and masks.
     """
     records, stored = read_records(detections, "detections"), read_model(model) if model else None
     if stored and stored.header.classes != records.header.classes:
@@ -57,9 +60,11 @@ class Drawing:
     """Making one checks the options and claims the folder, so that a mistake shows before any work."""
 
     def __init__(self, folder: Path, classes: list[str], settings: DrawSettings, model: "AnyModel | None") -> None:
-        self.folder = folder
+        self.folder, self.settings = folder, settings
         self.mapped = _with_class_maps(model) if settings.heat_maps else None
         self.labels = labels_for(classes, settings.font)
+        if settings.masks:
+            segmenter_folder(settings.segmenter)
         claim_folder(folder)
 
     def write(
@@ -79,13 +84,19 @@ class Drawing:
         """
         detections = confident_detections(records, min_score)
         heat_maps = _heat_maps(self.mapped, features, settings, device, backbone) if self.mapped else None
+        outlining = ExportSettings(segmenter=self.settings.segmenter, device=device)
+        outlines = outlines_of(detections, root, outlining) if self.settings.masks else []
 
         def draw_one(item: tuple[int, Detections]) -> None:
             row, found = item
             image = detections.images[row]
             canvas, target = Canvas.of(root / image), drawn_path(self.folder, image)
             target.parent.mkdir(parents=True, exist_ok=True)
-            canvas.with_boxes(found, self.labels).save(target, "JPEG", quality=90)
+            shown = canvas
+            if outlines:
+                start, stop = np.searchsorted(detections.box_images, [row, row + 1])
+                shown = canvas.outlined(outlines[start:stop], found.box_classes.tolist())
+            shown.with_boxes(found, self.labels).save(target, "JPEG", quality=90)
             if heat_maps:
                 maps, likeliest = heat_maps(root, image), records.arrays["class_scores"][row].argmax()
                 for column in np.unique(found.box_classes) if len(found.boxes) else [likeliest]:

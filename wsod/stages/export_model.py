@@ -4,14 +4,17 @@ import json
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from wsod.artifacts.files import digest
 from wsod.artifacts.models import read_model
 from wsod.artifacts.outputs import claim_file, new_file
+from wsod.datasets.images import as_loaded
 from wsod.detectors.loading import features_of, is_onnx
-from wsod.detectors.onnx_model import FORMAT_VERSION
+from wsod.detectors.onnx_model import FORMAT_VERSION, OnnxModel
 from wsod.errors import UserError
 from wsod.runtime.progress import log
+from wsod.settings import DetectSettings
 
 FILE_START = r"\x08[\s\S]\x12\x04wsod"
 """An ONNX file begins with its IR version and its producer's name."""
@@ -53,10 +56,7 @@ def export_model(
     try:
         exported = traced_network(network, Head.of(stored.groups["head"]))
     except ExportFailure as error:
-        raise UserError(
-            f"{model} cannot be exported with its backbone {features.backbone} ({error}).\n"
-            "Detect with the .h5 file, or train with the default backbone."
-        ) from error
+        raise _refusal(model, features.backbone, str(error)) from error
     if int8:
         store_in_8_bits(exported.graph)
     thresholds = stored.thresholds if min_score is None else np.full(len(stored.thresholds), min_score)
@@ -76,6 +76,10 @@ def export_model(
     onnx.helper.set_model_props(exported, texts | {"digest": digest(stored.digest, "onnx", int8, min_score)})
     with new_file(output) as temporary:
         temporary.write_bytes(exported.SerializeToString())
+        try:
+            OnnxModel(temporary, DetectSettings()).find(as_loaded(Image.new("RGB", (40, 30))), None)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise _refusal(model, features.backbone, "ONNX Runtime fails on the finished graph") from error
     log.info("Wrote %s: %.0f MB.", output, output.stat().st_size / 1e6)
     if features.tile:
         log.info(
@@ -83,3 +87,10 @@ def export_model(
             features.tile,
         )
     return output
+
+
+def _refusal(model: Path, backbone: str, reason: str) -> UserError:
+    return UserError(
+        f"{model} cannot be exported with its backbone {backbone} ({reason}).\n"
+        "Detect with the .h5 file, or train with the default backbone."
+    )
