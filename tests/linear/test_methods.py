@@ -20,6 +20,7 @@ from wsod.datasets import read_dataset
 from wsod.errors import UserError
 from wsod.linear.device_objective import DeviceSum
 from wsod.settings import TrainSettings
+from wsod.settings.training import DEFAULT_L2
 from wsod.stages.train import train
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +44,7 @@ def training(features, shapes, tmp_path):
     [
         ("--method structured --rescaling slack", "The cutting-plane solver converged", 0.8),
         ("--method structured --solver perceptron --no-class-maps", "The perceptron solver", 0.7),
-        ("--method latent", "CCCP converged", 0.5),
+        ("--method latent", "CCCP converged", 0.7),
     ],
 )
 def test_max_margin_methods_train_and_detect(options, said, floor, training, features, shapes, tmp_path):
@@ -83,8 +84,16 @@ def test_a_class_without_negatives_gives_a_finite_model(settings, n_classes, tmp
         train(features, tags, tmp_path / "m.h5", settings)
     model = read_model(train(str(features), tags, str(tmp_path / "m.h5"), settings, need_negatives=False))
     assert 0 < model.threshold < 1
+    assert model.header.settings["train"]["l2"] == settings.for_images(12).l2
     assert all(np.isfinite(array).all() for name in ("windows", "cells") for array in model.groups[name].values())
     assert len(model.groups["training"]["digests"]) >= 11
+
+
+@pytest.mark.parametrize("method", DEFAULT_L2)
+def test_the_default_l2_grows_as_the_images_get_fewer(method):
+    defaults = [TrainSettings(method).for_images(count).l2 for count in (10, 100, 130, 2500, 5011, 10**6)]
+    assert defaults[0] == defaults[1] > defaults[2] > defaults[3] > defaults[4] == defaults[5] == DEFAULT_L2[method]
+    assert TrainSettings(method, l2=0.5).for_images(130).l2 == 0.5
 
 
 def test_solver_messages_have_a_logger_of_their_own(tmp_path, caplog):

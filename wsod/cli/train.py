@@ -26,8 +26,8 @@ from wsod.settings.training import DEFAULT_L2, DEFAULT_SYMMETRY, Margin, Method,
     "--l2",
     "--lambda",
     type=float,
-    show_default=", ".join(f"{method} {l2:g}" for method, l2 in DEFAULT_L2.items()),
-    help="λ, the weight of (1/2)‖w‖².",
+    show_default=", ".join(f"{method} {l2:g}" for method, l2 in DEFAULT_L2.items()) + "; more under 5,011 pictures",
+    help="λ, the weight of (1/2)‖w‖². A larger one keeps the model from memorising its pictures.",
 )
 @click.option("--beta", default=TrainSettings.beta, help="β; the soft-max tends to the max as it grows.")
 @click.option(

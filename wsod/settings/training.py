@@ -19,6 +19,11 @@ DEFAULT_L2: dict[Method, float] = {
     "structured": STRUCTURED_L2,
     "whole-image": 1e-4,
 }
+"""For the most images of L2_IMAGES, which is the size of VOC2007 trainval."""
+L2_IMAGES = 100, 5011
+"""The default λ grows as the images get fewer, within this range. Beyond it, nothing was measured."""
+L2_GROWTH: dict[Method, float] = {"soft-latent": 0.75, "latent": 0.5, "structured": 0.5, "whole-image": 0.5}
+"""The power of that growth."""
 DEFAULT_SYMMETRY = 5.0
 """With `flip`, which is on where the features have mirror images."""
 
@@ -36,7 +41,7 @@ ONLY_FOR: dict[str, Method] = {
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """None stands for the default of the method, or of the features."""
+    """None stands for the default of the method, given the features and the number of images."""
 
     method: Method = "soft-latent"
     l2: float | None = None
@@ -67,7 +72,7 @@ class TrainSettings:
 
     @property
     def penalty(self) -> float:
-        """λ"""
+        """λ. Until `for_images` settles it, the default is that of a large set."""
         return DEFAULT_L2[self.method] if self.l2 is None else self.l2
 
     @property
@@ -91,12 +96,20 @@ class TrainSettings:
                 f"{'--symmetry' if self.symmetry else '--flip'} needs mirror images, and {path} has none.\n"
                 "Make the features with `wsod features --flip`, or leave the option out."
             )
-        settled = replace(self, l2=self.penalty, class_maps=self.class_maps and "cells" in held)
+        settled = replace(self, class_maps=self.class_maps and "cells" in held)
         if not self._uses("flip"):
             return settled
         flip = mirrors if self.flip is None else self.flip
         symmetry = (DEFAULT_SYMMETRY if flip else 0.0) if self.symmetry is None else self.symmetry
         return replace(settled, flip=flip, symmetry=symmetry)
+
+    def for_images(self, count: int) -> "TrainSettings":
+        """With λ settled for this many training images. A few are easily told apart by chance, so they need more."""
+        if self.l2 is not None:
+            return self
+        fewest, most = L2_IMAGES
+        growth = (most / min(max(count, fewest), most)) ** L2_GROWTH[self.method]
+        return replace(self, l2=float(f"{DEFAULT_L2[self.method] * growth:.3g}"))  # the same on every machine
 
     def stored(self) -> dict[str, Any]:
         """The settings that shape the model."""
