@@ -3,6 +3,7 @@
 # make test-slow installs and kills; make test-slurm needs root, slurm-wlm and munge
 # make voc2007   the VOC2007 experiment, from VOC_DIR or from the official archives
 # make bench     time every command on VOC2007's pictures; CASES picks some of the cases in docs/speed.md
+# make domains   tags, a few boxes and all boxes on the small data sets in SETS_DIR
 # experiments/ adds make bmvc and make supervised
 
 PYTHON ?= python3
@@ -11,7 +12,7 @@ BIN := $(VENV)/bin
 WSOD := $(BIN)/wsod
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test test-slow test-slurm accuracy lint voc2007 bench
+.PHONY: install demo test test-slow test-slurm accuracy lint voc2007 domains bench
 
 install: $(INSTALLED)
 
@@ -50,6 +51,9 @@ SPLITS = $(or $(VOC_DIR),data/VOCdevkit/VOC2007)/ImageSets/Main
 voc2007: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtrainval.unpacked data/VOCtest.unpacked)
 	$(WSOD) run "$(SPLITS)/trainval.txt" --test "$(SPLITS)/test.txt" -o "$(OUT)" --preset $(PRESET) $(RUN_FLAGS)
 	$(WSOD) eval "$(OUT)/test-detections.h5" --truth "$(SPLITS)/test.txt" --json "$(OUT)/test.json"
+
+domains: $(INSTALLED)
+	$(BIN)/python -m benchmarks.domains "$(or $(SETS_DIR),data/sets)" runs/domains $(DOMAINS_FLAGS)
 
 bench: $(INSTALLED) $(if $(VOC_DIR),,data/VOCtrainval.unpacked data/VOCtest.unpacked)
 	$(BIN)/python -m benchmarks.interfaces "$(SPLITS)" $(CASES)

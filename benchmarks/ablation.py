@@ -27,7 +27,7 @@ WITHOUT = {
     "nothing": nullcontext(),
     "masks": nullcontext(),
     "flip": nullcontext(),
-    "attention": patch.object(ClassCells, "separations", lambda claim, _: separations(claim, None)),
+    "attention": patch.object(ClassCells, "separations", lambda cells, _: separations(cells, None)),
     "joining": patch.object(joining, "MAX_COST", -np.inf),
     "calibration": patch.object(
         class_maps.ClassMapper,

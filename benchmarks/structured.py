@@ -23,6 +23,7 @@ from wsod.linear.scorer import windows_of
 from wsod.linear.structured_svm import detection_problem
 from wsod.matching.rows import rows_in
 from wsod.settings import DetectSettings
+from wsod.settings.detect import DEFAULT_TOP
 from wsod.settings.structured import STRUCTURED_L2
 from wsod.structured import Example, solve
 from wsod.structured.oracle import Oracle
@@ -120,13 +121,13 @@ def search(model: Path, features: Path, count: int) -> None:
         larger = [zoom(own, (factor, factor, 1), order=1) for own in maps[: -(-count // factor**2)]]
         planes = [own[..., column] for own in larger for column in range(own.shape[2])]
         ours, exhaustive = core_timed(lambda: [best_boxes(own, 1, 0) for own in larger])  # noqa: B023
-        _, several = core_timed(lambda: [best_boxes(own, DetectSettings.top, DetectSettings.nms) for own in larger])  # noqa: B023
+        _, several = core_timed(lambda: [best_boxes(own, DEFAULT_TOP, DetectSettings.nms) for own in larger])  # noqa: B023
         bounded, branching = core_timed(lambda: [best_box(plane) for plane in planes])  # noqa: B023
         np.testing.assert_allclose([scores[0] for own in ours for _, scores in own], np.array(bounded)[:, 0], atol=1e-4)
         each = 1000 / len(planes)
         print(
             f"{max(larger[0].shape[:2])} cells a side, ms a class: exhaustive {exhaustive * each:.2f} "
-            f"({several * each:.2f} for {DetectSettings.top} boxes), branch and bound {branching * each:.2f} "
+            f"({several * each:.2f} for {DEFAULT_TOP} boxes), branch and bound {branching * each:.2f} "
             f"({np.array(bounded)[:, 1].mean():.0f} splits)",
             flush=True,
         )

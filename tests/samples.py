@@ -132,3 +132,10 @@ def detections_file(path, data, found=FOUND, size=SIZE, threshold=0.5, labelled=
 def random_boxes(random, count, columns, rows):
     sides = np.sort(random.random((count, 2, 2)), axis=1) * 0.9 + [[0], [0.1]]
     return np.vstack([(sides * [columns, rows]).reshape(-1, 4), [0, 0, columns, rows]]).astype(np.float32)
+
+
+def painted(*boxes):
+    cells = np.zeros((16, 32), np.float32)
+    for x0, y0, x1, y1 in boxes:
+        cells[y0:y1, x0:x1] = 1
+    return cells

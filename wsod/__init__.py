@@ -20,6 +20,7 @@ _HOMES = {
     "make_proposals": "stages.proposals",
     "make_features": "stages.features",
     "train": "stages.train",
+    "make_prior": "stages.prior",
     "make_masks": "stages.masks",
     "refine": "stages.refine",
     "detect": "stages.detect",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from wsod.stages.features import make_features as make_features
     from wsod.stages.imports import import_file as import_file
     from wsod.stages.masks import make_masks as make_masks
+    from wsod.stages.prior import make_prior as make_prior
     from wsod.stages.proposals import make_proposals as make_proposals
     from wsod.stages.refine import refine as refine
     from wsod.stages.report import make_report as make_report

@@ -1,4 +1,4 @@
-"""True boxes for some pictures, and a head on features of its own."""
+"""True boxes for some pictures, and a head on features of its kept."""
 
 import shutil
 from dataclasses import replace
@@ -29,9 +29,9 @@ def test_the_head_follows_true_boxes_where_they_differ_from_its_own(shapes, fini
     """These boxes hold the upper half of each object, which no tag could teach."""
     data = read_dataset(shapes / "train.txt")
     halves = [
-        (entry.path, own.name, *own.box[:3], (own.box[1] + own.box[3]) / 2)
+        (entry.path, kept.name, *kept.box[:3], (kept.box[1] + kept.box[3]) / 2)
         for entry in data.entries
-        for own in entry.instances
+        for kept in entry.instances
     ]
     table = box_table(tmp_path / "boxes.csv", halves)
     wsod(*refine(finished, shapes, tmp_path / "m.h5", "--boxes", table, "--images", data.root))
@@ -41,8 +41,8 @@ def test_the_head_follows_true_boxes_where_they_differ_from_its_own(shapes, fini
         found = read_records(path, "detections")
         records = (found[found.catalogue.images.index(row[0])] for row in halves)
         boxes = [
-            own["boxes"][own["box_classes"] == found.header.classes.index(row[1])][0]
-            for own, row in zip(records, halves, strict=True)
+            kept["boxes"][kept["box_classes"] == found.header.classes.index(row[1])][0]
+            for kept, row in zip(records, halves, strict=True)
         ]
         return iou(np.array(boxes), np.array([row[2:] for row in halves])).mean()
 
@@ -124,12 +124,16 @@ def test_a_second_run_redoes_only_what_changed(shapes, finished, tmp_path, quick
     retagged = next(path for path in sorted(data.glob("Annotations/train*.xml"))[2:] if "<object>" in path.read_text())
     retagged.write_text("<annotation/>")
     said = wsod("run", data / "ImageSets/Main/train.txt", "-o", out, *SMALL_RUN, "--epochs", 1).stderr
-    for name, count in {"proposals": 1, "features": 1, "masks": 2}.items():
+    for name, count in {"proposals": 1, "features": 1, "prior": 1}.items():
         assert f"{name}.h5: 18 images, {count} of them computed now" in said
     assert f"Wrote {out / 'model.h5'}" in said and f"Wrote {out / 'report.html'}" in said
+    given = out / "linear.h5", out / "features.h5", "--labels", data / "ImageSets/Main/train.txt"
+    wsod("masks", *given, "-o", tmp_path / "fresh.h5")
+    kept, fresh = (read_records(path, "masks").arrays for path in (out / "masks.h5", tmp_path / "fresh.h5"))
+    assert all(np.array_equal(kept[name], fresh[name]) for name in fresh)
 
 
 def test_run_prints_its_plan_first_and_its_report_last(shapes, tmp_path):
     result = wsod("run", shapes / "train.txt", "-o", tmp_path, "--no-refine", "--size", 56, "--mode", "single")
     assert result.stderr.index("total") < result.stderr.index("Wrote")
-    assert result.stdout.rstrip().endswith(str(tmp_path / "report.html")) and (tmp_path / "report.html").is_file()
+    assert str(tmp_path / "report.html") in result.stdout.splitlines()[-2] and (tmp_path / "report.html").is_file()

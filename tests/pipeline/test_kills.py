@@ -22,7 +22,7 @@ STAGES = "proposals", "features", "train", "masks", "refine", "detect"
 # Children are forked with the libraries loaded, so that kills land in a stage's work and not in its imports.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["wsod.networks.backbone", "wsod.networks.segmenter", "wsod.stages.teaching", "wsod.pipeline.run", "pytest"]
+    ["wsod.networks.backbone", "wsod.networks.segmenter", "wsod.head.fitting", "wsod.pipeline.run", "pytest"]
 )
 
 

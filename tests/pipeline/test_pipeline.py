@@ -29,7 +29,7 @@ def detections(path):
 def arrays(model):
     stored = read_model(model)
     return {
-        (group, name): a.tobytes() for group, own in stored.groups.items() for name, a in own.items()
+        (group, name): a.tobytes() for group, arrays in stored.groups.items() for name, a in arrays.items()
     }, stored.threshold
 
 

@@ -19,6 +19,7 @@ from wsod.cli import (
     imports,
     info,
     masks,
+    prior,
     proposals,
     refine,
     report,
@@ -54,8 +55,8 @@ class Commands(click.Group):
 def main() -> None:
     """Learn to put boxes on objects from image-level tags alone.
 
-    DATA is a folder of class folders, a table of tags or boxes, a COCO JSON, a YOLO data.yaml, a VOC split file
-    or a plain folder of pictures.
+    DATA is a folder of class folders, a table of tags or boxes, a COCO JSON, a YOLO data.yaml, a VOC split file,
+    a labelling tool's export, or a plain folder of pictures.
 
     \b
     wsod run photos/ -o out/
@@ -75,6 +76,7 @@ for module in (
     features,
     train,
     masks,
+    prior,
     refine,
     detect,
     evaluate,

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from wsod.cli import options
@@ -8,8 +10,10 @@ from wsod.settings import PRESETS
 @options.preset
 @options.backbone
 @options.segmenter
+@options.box_prior
 @options.no_masks
-def command(preset: str, backbone: str | None, segmenter: str | None, no_masks: bool) -> None:
+@options.no_box_prior
+def command(preset: str, **changes: Any) -> None:
     """Fetch a run's weights, for nodes without a network.
 
     They go into the Hugging Face cache, which HF_HOME moves. Each one's folder is printed.
@@ -19,7 +23,5 @@ def command(preset: str, backbone: str | None, segmenter: str | None, no_masks: 
     """
     from wsod.stages.download import download
 
-    for name, folder in download(
-        PRESETS[preset].varied(backbone=backbone, segmenter=segmenter, no_masks=no_masks)
-    ).items():
+    for name, folder in download(PRESETS[preset].varied(**changes)).items():
         click.echo(f"{name}\t{folder}")

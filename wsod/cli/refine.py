@@ -12,7 +12,8 @@ from wsod.settings import RefineSettings
 @click.argument("features", type=options.PATH)
 @options.labels
 @options.output("the refined model")
-@click.option("--masks", type=options.PATH, help="Candidates from `wsod masks`. Without it, SAM 2 plays no part.")
+@click.option("--masks", type=options.PATH, help="Masks from `wsod masks`. Without it, SAM 2 plays no part.")
+@click.option("--prior", type=options.PATH, help="Masks from `wsod prior`. Without it, the box prior plays no part.")
 @options.boxes
 @click.option(
     "--head-features",
@@ -34,6 +35,7 @@ def command(
     labels: Path,
     output: Path,
     masks: Path | None,
+    prior: Path | None,
     boxes: Path | None,
     head_features: tuple[Path, ...],
     device: str,
@@ -44,7 +46,7 @@ def command(
     """Train a detection head from a linear model's class maps.
 
     \b
-    wsod refine linear.h5 features.h5 --labels photos/ --masks masks.h5 -o model.h5
+    wsod refine linear.h5 features.h5 --labels photos/ --masks masks.h5 --prior prior.h5 -o model.h5
     """
     from wsod.datasets import read_dataset
     from wsod.stages.refine import refine
@@ -58,6 +60,7 @@ def command(
         masks,
         RefineSettings(**settings),
         device,
+        prior=prior,
         boxes=truth,
         head_features=head_features,
         memory=memory,

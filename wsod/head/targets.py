@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wsod.boxes import area, as_boxes, mirror
 
@@ -19,8 +20,15 @@ class Targets:
     difficult: np.ndarray
     """(n_boxes,) bool. Such a box is neither learned nor taken for background."""
 
-    def mirrored(self) -> "Targets":
-        return replace(self, boxes=mirror(self.boxes, 1))
+    def mirrored(self, width: float = 1) -> "Targets":
+        return replace(self, boxes=mirror(self.boxes, width))
+
+    def scaled(self, factors: ArrayLike) -> "Targets":
+        """factors: for x and for y."""
+        return replace(self, boxes=as_boxes(self.boxes * np.tile(factors, 2)))
+
+    def where(self, kept: np.ndarray) -> "Targets":
+        return Targets(self.boxes[kept], self.classes[kept], self.difficult[kept])
 
 
 def assign(targets: Targets, tags: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

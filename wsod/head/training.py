@@ -5,90 +5,126 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
+from copy import deepcopy
+from functools import partial
+from itertools import chain, compress, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from wsod.head.batches import BATCH_SIZE, Batch, TrainingImage, build, draws, epoch_rows
+from wsod.head.gate import fit_gate
 from wsod.head.loss import loss
 from wsod.head.network import Head
+from wsod.head.optimiser import Optimiser
 from wsod.networks.devices import as_tensor, fast_dtype, one_image_a_core
+from wsod.networks.self_check import agreed_device
 from wsod.runtime.sampling import sampled
 from wsod.runtime.threads import core_count, thread_map
 from wsod.settings import RefineSettings
 
-LEARNING_RATE = 2e-3
+LEARNING_RATE, USUAL_STEPS = 4e-3, 300
 WARM_UP = 0.15
-WEIGHT_DECAY = 0.1
-MIN_STEPS = 400
+MIN_STEPS = 300
 CPU_PIECE = 2
 SAMPLED_IMAGES = 200
 LOADERS = 4
+JOINING = 0.7
+"""The share of the steps after which the held-out images join."""
+CATCH_UP = 3
+"""They then come this many times as often as the others."""
+SPLIT_BELOW = 4
+"""Cells get 2 × 2 anchors if a quarter of the boxes have a side of fewer cells than this."""
 
 
 class Training:
-    """The same examples and settings give the same head, however often it is stopped and restored."""
+    """The same images and settings give the same head, however often it is stopped and restored.
 
-    def __init__(self, examples: Sequence[TrainingImage], settings: RefineSettings, device: torch.device) -> None:
-        self.examples, self.seed, self.step = examples, settings.seed, 0
-        self.n_steps = max(MIN_STEPS, settings.epochs * -(-len(epoch_rows(examples)) // BATCH_SIZE))
+    The images that `held_out` (n_images,) marks are first only scored, and join the training for its last steps.
+    """
+
+    def __init__(
+        self,
+        images: Sequence[TrainingImage],
+        settings: RefineSettings,
+        device: torch.device,
+        held_out: np.ndarray | None = None,
+    ) -> None:
+        held_out = np.zeros(len(images), bool) if held_out is None else held_out
+        self.seen, self.unseen = ([*compress(images, kept)] for kept in (~held_out, held_out))
+        self.seed, self.step = settings.seed, 0
+        self.n_steps = _n_steps(images, settings.epochs)
+        self.held_out_scores = np.zeros((len(self.unseen), len(images[0].labels)))
+        """Each one's best score for each class."""
         with torch.random.fork_rng([]), one_image_a_core():
             torch.default_generator.manual_seed(settings.seed)
-            self.head = _new_head(examples, settings.width).to(device).to(memory_format=torch.channels_last)
-        self.optimiser = torch.optim.AdamW(self.head.parameters(), 0, weight_decay=WEIGHT_DECAY, fused=True)
-        # A step at rate 0 on zero gradients changes nothing, and gives the optimiser a state to restore into.
-        _zero_gradients(self.head)
-        self.optimiser.step()
-        for state in self.optimiser.state.values():
-            state["step"].zero_()
+            head = _new_head(images, settings.width)
+            first = as_tensor(images[0].features[0]["cells"]).view(1, *images[0].features[0]["grids"][::-1], -1)
+            device = agreed_device(
+                "Training the head", device, lambda where: deepcopy(head).to(where)(first.to(where), fast_dtype(where))
+            )
+            self.head = head.to(device).to(memory_format=torch.channels_last)
+        self.optimiser = Optimiser(self.head)
 
     def steps(self) -> Iterator[None]:
         """Train to the end, with a pause after each step."""
-        remaining = islice(draws(self.examples, self.seed), self.step, self.n_steps)
+        joining = round(JOINING * self.n_steps) if self.unseen else self.n_steps
+        late = draws([*self.seen, *self.unseen * CATCH_UP], self.seed)
+        remaining = islice(chain(islice(draws(self.seen, self.seed), joining), late), self.step, self.n_steps)
         with _repeatable(self.head.mean.device), one_image_a_core(), ThreadPoolExecutor(core_count()) as pool:
-            for batch in thread_map(build, remaining, LOADERS):
-                _set_gradients(self.head, batch, pool)
+            for batch in thread_map(partial(build, split=self.head.split), remaining, LOADERS):
+                if self.step == joining:
+                    self.held_out_scores = _best_scores(gated(self.head, self.seen), self.unseen)
+                _add_gradients(self.head, batch, pool, gradients := self.optimiser.zero_gradients())
                 torch.nn.utils.clip_grad_norm_(self.head.parameters(), 2.0)
-                self.optimiser.param_groups[0]["lr"] = _learning_rate((self.step + 0.5) / self.n_steps)
-                self.optimiser.step()
+                self.optimiser.step(_learning_rate(self.step, self.n_steps), gradients)
                 self.step += 1
                 yield
 
     def state(self) -> dict[str, np.ndarray]:
-        tensors = {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in self._tensors().items()}
-        return {**tensors, "step": np.array(self.step)}
+        tensors = {
+            name: tensor.detach().cpu().contiguous().numpy() for name, tensor in self.optimiser.tensors().items()
+        }
+        return {**tensors, "step": np.array(self.step), "held_out_scores": self.held_out_scores}
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.step = int(state["step"])
-        for name, tensor in self._tensors().items():
+        self.step, self.held_out_scores = int(state["step"]), state["held_out_scores"]
+        for name, tensor in self.optimiser.tensors().items():
             tensor.copy_(as_tensor(state[name]))
 
-    def _tensors(self) -> dict[str, Tensor]:
-        return {
-            f"{name}.{part}": tensor
-            for name, parameter in self.head.named_parameters()
-            for part, tensor in {"value": parameter, **self.optimiser.state[parameter]}.items()
-        }
+
+def gated(head: Head, images: Sequence[TrainingImage]) -> Head:
+    """A copy for detection, with a gate fitted on these images."""
+    finished = deepcopy(head).eval()
+    with one_image_a_core():
+        finished.prototypes, finished.floors = (values.to(head.mean.device) for values in fit_gate(images))
+    return finished
 
 
-def _learning_rate(progress: float) -> float:
-    """Half a cosine up, and half a cosine down to 0."""
+def _n_steps(images: Sequence[TrainingImage], epochs: int) -> int:
+    return max(MIN_STEPS, epochs * -(-len(epoch_rows(images)) // BATCH_SIZE))
+
+
+def _best_scores(head: Head, images: Sequence[TrainingImage]) -> np.ndarray:
+    @torch.inference_mode()
+    def best(image: TrainingImage) -> np.ndarray:
+        record, device = image.features[0], head.mean.device
+        logits, _ = head(as_tensor(record["cells"]).view(1, *record["grids"][::-1], -1).to(device), fast_dtype(device))
+        return logits[0].amax(dim=0).cpu().double().sigmoid().numpy()
+
+    return np.array(list(thread_map(best, images, LOADERS)))
+
+
+def _learning_rate(step: int, n_steps: int) -> float:
+    """Half a cosine up, and half a cosine down to 0. A longer training takes smaller steps."""
+    progress, peak = (step + 0.5) / n_steps, LEARNING_RATE * min(1, USUAL_STEPS / n_steps) ** 0.25
     height = min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
-    return LEARNING_RATE * (1 - math.cos(math.pi * height)) / 2
+    return peak * (1 - math.cos(math.pi * height)) / 2
 
 
-def _zero_gradients(head: Head) -> tuple[Tensor, ...]:
-    """In each parameter's own layout, as the fused optimiser needs."""
-    zeros = tuple(map(torch.zeros_like, head.parameters()))
-    for parameter, zero in zip(head.parameters(), zeros, strict=True):
-        parameter.grad = zero
-    return zeros
-
-
-def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
+def _add_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor, sums: list[Tensor]) -> None:
     """On a CPU, pieces of the batch run side by side, each on one core.
 
     They are summed in order, so the model does not depend on the number of cores. Nor does a core
@@ -103,16 +139,17 @@ def _set_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor) -> None:
         return torch.autograd.grad(loss(logits, boxes, piece) / total_weight, parameters)
 
     size = CPU_PIECE if device.type == "cpu" else BATCH_SIZE
-    sums = _zero_gradients(head)
     for piece in pool.map(gradients, range(0, len(batch.cells), size)):
         torch._foreach_add_(sums, piece)
 
 
-def _new_head(examples: Sequence[TrainingImage], width: int) -> Head:
-    sample = sampled(examples, SAMPLED_IMAGES)
-    maps = (as_tensor(example.images[0]["cells"]).float() for example in sample)
+def _new_head(images: Sequence[TrainingImage], width: int) -> Head:
+    sample = sampled(images, SAMPLED_IMAGES)
+    maps = (as_tensor(image.features[0]["cells"]).float() for image in sample)
     mean, square = torch.stack([torch.stack([cells.mean(0), cells.square().mean(0)]) for cells in maps]).mean(0)
-    head, deviation = Head(len(mean), len(examples[0].labels), width), (square - mean**2).clamp(min=0).sqrt()
+    sides = np.concatenate([image.sides for image in sample])
+    small = bool(len(sides) and np.quantile(sides, 0.25) < SPLIT_BELOW)
+    head, deviation = Head(len(mean), len(images[0].labels), width, 1 + small), (square - mean**2).clamp(min=0).sqrt()
     # A CNN's channels can be all but dead on a small set, and must not be blown up.
     head.mean, head.deviation = mean, deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-6)
     return head

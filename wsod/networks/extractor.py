@@ -17,33 +17,35 @@ Describe = Callable[[LoadedImage, Record], Record]
 
 
 class Extract(Protocol):
-    def __call__(self, picture: LoadedImage, proposals: Record | None = None) -> Record:
-        """The picture's features record. Crops need its proposals record; maps only pass that on."""
+    def __call__(self, image: LoadedImage, proposals: Record | None = None) -> Record:
+        """The image's features record. Crops need its proposals record; maps only pass that on."""
 
 
 def extractor(settings: FeatureSettings, device: str) -> Extract:
-    """Load the backbone, and return the function that describes a picture."""
+    """Load the backbone, and return the function that describes an image."""
     from wsod.networks.devices import pick_device
 
     describe = (_maps if settings.pooling == "map" else _crops)(settings, pick_device(device))
 
-    def extract(picture: LoadedImage, proposals: Record | None = None) -> Record:
+    def extract(image: LoadedImage, proposals: Record | None = None) -> Record:
         proposals = proposals or {}
-        record = describe(picture, proposals)
+        record = describe(image, proposals)
         if not all(np.isfinite(array).all() for array in record.values()):
             raise UserError(f"{settings.backbone} gave non-finite features.\nTry another backbone.")
-        return proposals | {"sizes": np.array(picture.size, np.int64)} | record
+        return proposals | {"sizes": np.array(image.size, np.int64)} | record
 
     return extract
 
 
 def _maps(settings: FeatureSettings, device: "torch.device") -> Describe:
     from wsod.networks.backbone import Backbone
+    from wsod.networks.stitching import Stitcher
 
     backbone = Backbone(settings.backbone, settings.size, device, settings.attention)
+    stitcher = Stitcher(backbone, settings.tile) if settings.tile else None
 
-    def describe(picture: LoadedImage, _: Record) -> Record:
-        views = backbone(picture.image, picture.size, settings.flip)
+    def describe(image: LoadedImage, _: Record) -> Record:
+        views = stitcher(image, settings.flip) if stitcher else backbone(image.image, image.size, settings.flip)
         rows, columns, n_features = views[0].cells.shape
         cells = zip(("cells", "mirror_cells"), (view.cells.reshape(-1, n_features) for view in views), strict=False)
         record = {"grids": np.array([columns, rows], np.int64), **dict(cells)}
@@ -57,8 +59,8 @@ def _crops(settings: FeatureSettings, device: "torch.device") -> Describe:
 
     network = CropNetwork(settings.backbone, settings.layer, settings.crop_size, device)
 
-    def describe(picture: LoadedImage, proposals: Record) -> Record:
-        vectors = network(picture.image, picture.size, proposals["boxes"], settings.flip)
+    def describe(image: LoadedImage, proposals: Record) -> Record:
+        vectors = network(image.image, image.size, proposals["boxes"], settings.flip)
         return dict(zip(("vectors", "mirror_vectors"), vectors, strict=False))
 
     return describe

@@ -14,7 +14,7 @@ SPECK_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Masks:
     boxes: np.ndarray
     """(n_masks, 4), in the picture's pixels."""
     masks: np.ndarray
@@ -23,7 +23,7 @@ class Candidates:
     """(n_masks,): the area where a mask's logit is above 1, over the area where it is above −1."""
 
     @classmethod
-    def of(cls, record: Mapping[str, np.ndarray]) -> "Candidates":
+    def of(cls, record: Mapping[str, np.ndarray]) -> "Masks":
         return cls(*(record[field.name] for field in fields(cls)))
 
     def coverage(self, columns: int, rows: int) -> np.ndarray:
@@ -39,7 +39,7 @@ def span_coverage(starts: np.ndarray, stops: np.ndarray, n_cells: int) -> np.nda
     return np.clip(np.minimum(stops[:, None], cells + 1) - np.maximum(starts[:, None], cells), 0, 1).astype(np.float32)
 
 
-def pack_masks(masks: np.ndarray, stability: np.ndarray, size: tuple[int, int]) -> Candidates:
+def pack_masks(masks: np.ndarray, stability: np.ndarray, size: tuple[int, int]) -> Masks:
     """masks: (n_masks, side, side) bool, over a whole picture of `size`. Empty ones are dropped."""
     kept = masks.any(axis=(1, 2))
     boxes, small = [], []
@@ -47,7 +47,7 @@ def pack_masks(masks: np.ndarray, stability: np.ndarray, size: tuple[int, int]) 
         stats = cv2.connectedComponentsWithStats(mask)[2][1:]
         boxes.append(hull(boxes_of_stats(stats[stats[:, 4] >= SPECK_SHARE * stats[:, 4].max()])))
         small.append(cv2.resize(mask * 255, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA) >= 127)
-    return Candidates(
+    return Masks(
         rescale(as_boxes(boxes), masks.shape[:0:-1], size),
         np.packbits(np.array(small, bool).reshape(-1, MASK_SIDE, MASK_SIDE), axis=2),
         stability[kept].astype(np.float32),

@@ -20,7 +20,7 @@ from wsod.boxes import as_boxes, rescale
 from wsod.errors import UserError
 from wsod.networks.batching import GPU_BATCH_PIXELS, Batcher
 from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
-from wsod.networks.masks import Candidates, pack_masks
+from wsod.networks.masks import Masks, pack_masks
 from wsod.networks.sam_decoder import FoldedTransformer, decode
 from wsod.networks.self_check import CPU, first_that_agrees, trial_image
 
@@ -54,7 +54,7 @@ class Segmenter:
         self.device = self.network.device
         self.batcher = None if self.device.type == "cpu" else Batcher(self.network.embed, GPU_BATCH_PIXELS // size**2)
 
-    def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray) -> Candidates:
+    def __call__(self, image: Image.Image, size: tuple[int, int], points: np.ndarray) -> Masks:
         """Three masks for each of the points (n, 2), which are in shares of the width and height in `size`."""
         logits = np.concatenate(list(self._logits(image, points[:, None] * self.size)))
         return pack_masks(logits > 0, _stability(logits, 1), size)

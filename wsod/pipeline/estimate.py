@@ -21,7 +21,7 @@ CORE_SECONDS = {
     "masks": 0.25,
     "refine": 0.09,
     "detect": 0.01,
-    "guess": 0.01,
+    "guess": 0.08,
     "report": 0.003,
 }
 """For one picture with the default settings, on a CPU with bfloat16 instructions."""

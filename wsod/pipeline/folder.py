@@ -16,7 +16,7 @@ from wsod.errors import UserError, some_of
 from wsod.runtime.progress import log
 
 LOCK, JOBS, EARLIER_BOXES = ".wsod-run.lock", ".wsod-jobs", "earlier-boxes"
-TRAINING_BOXES = ("guesses.h5", "detections.h5", "linear-detections.h5")
+TRAINING_BOXES = ("pseudo-boxes.h5", "detections.h5", "linear-detections.h5")
 TEST_BOXES = ("test-detections.h5", "test-linear-detections.h5")
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 from wsod.artifacts.corrections import read_corrections
@@ -10,6 +11,7 @@ from wsod.artifacts.files import claim_output
 from wsod.artifacts.per_image import Job
 from wsod.artifacts.run_tags import RUN_TAGS, TEST_TAGS, RunTags, read_run_tags
 from wsod.artifacts.summary import Summary, read_summary
+from wsod.datasets.corrections import Corrections, corrected_labels
 from wsod.datasets.model import Dataset, class_key
 from wsod.errors import UserError, some_of
 from wsod.matching.matcher import Listing
@@ -27,7 +29,6 @@ from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, DEFAULT_PRESET, PRESETS, RunSettings, SlurmSettings
 from wsod.stages.download import download
 from wsod.stages.evaluate import Evaluation, evaluate
-from wsod.stages.summary import make_summary
 
 detail = log.getChild("detail")
 """What only `--verbose` shows."""
@@ -84,13 +85,14 @@ def run(
     test_digests = _test_digests(test, training) if test else []
     boxed = boxed_images(boxes, training) if boxes else []
     with claimed(folder, [data, test] if test else [data]):
-        pipeline = Pipeline(data, folder, settings, test, None, device, memory, skip_unreadable)
+        pipeline = Pipeline(data, folder, settings, test, device, memory, skip_unreadable)
         _check_folder(pipeline)
         announce_classes(training, test_digests)
         machine_boxes = keep_boxes(folder)
         if boxes:
             take_boxes(folder, boxes.source, boxed, training, machine_boxes)
-        pipeline = replace(pipeline, boxes=boxes, corrections=read_corrections(folder))
+        corrections = read_corrections(folder)
+        pipeline = replace(pipeline, corrections=corrections, all_boxed=_all_boxed(training, corrections))
         announce_corrections(pipeline.corrections, training, settings)
         download(settings)
         steps = pipeline.steps()
@@ -100,8 +102,6 @@ def run(
             note_jobs(folder, (jobs := submit(pipeline, slurm)).values())
             return Outcome(pipeline.model, pipeline.report, {}, jobs)
         _make(steps, skip_unreadable)
-        if all(step.stage != "summary" for step in steps):
-            make_summary(folder, data, test)
         return Outcome(pipeline.model, pipeline.report, _scores(steps, training, test), {}, read_summary(folder))
 
 
@@ -136,6 +136,12 @@ def _hashed(data: Dataset, settings: RunSettings) -> RunTags:
     labels = pool_labels(digests, range(len(digests)), tags.labels)
     check_trainable(tags.source, tags.classes, labels, need_negatives=not settings.uses_prior)
     return RunTags(replace(tags, labels=labels), digests)
+
+
+def _all_boxed(training: RunTags, corrections: Corrections) -> bool:
+    labels = corrected_labels(training.tags.labels, training.tags.classes, training.digests, corrections)
+    holding = compress(training.digests, labels.max(axis=1) > 0)
+    return all(key in corrections and corrections[key].instances is not None for key in holding if key)
 
 
 def _test_digests(test: Dataset, training: RunTags) -> list[str]:

@@ -1,7 +1,8 @@
 """Class maps: where in a picture each of its classes is, by the latent SVM over cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -22,6 +23,10 @@ CUT_SLACK = 1.35
 MAX_LEVEL = 0.75
 SAMPLED_IMAGES = 100
 """Of each class, with and without it, to calibrate on."""
+BLOCK_SIDE = 48
+
+Spread = Callable[[Tensor], Tensor]
+"""Averages values (n_cells, n) over the cells that are like each cell."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +64,10 @@ class ClassMapper:
     def scores(self, image: RecordView) -> np.ndarray:
         """Each cell's class scores, averaged over similar cells and the mirror image. (n_classes, rows, columns)."""
         columns, rows = image["grids"]
-        scores = self._smoothed(image["cells"])[0].reshape(-1, rows, columns)
+        scores = self._smoothed(image["cells"], image["grids"])[0].reshape(-1, rows, columns)
         if "mirror_cells" in image:
-            scores = (scores + self._smoothed(image["mirror_cells"])[0].reshape(scores.shape)[..., ::-1]) / 2
+            mirrored = self._smoothed(image["mirror_cells"], image["grids"])[0]
+            scores = (scores + mirrored.reshape(scores.shape)[..., ::-1]) / 2
         return scores
 
     def calibrate(self, images: Sequence[RecordView], labels: np.ndarray) -> Calibration:
@@ -71,16 +77,16 @@ class ClassMapper:
         """
 
         def measure(index: int) -> tuple[np.ndarray, np.ndarray]:
-            scores, affinity = self._smoothed(images[index]["cells"])
+            scores, spread = self._smoothed(images[index]["cells"], images[index]["grids"])
             cuts = np.zeros((len(scores), len(LEVELS)))
             for column in np.flatnonzero(labels[index] > 0):
-                cuts[column] = _normalised_cuts(affinity, unit_range(scores[column]))
+                cuts[column] = _normalised_cuts(spread, unit_range(scores[column]))
             return cuts, scores.max(axis=1)
 
-        chosen = [np.flatnonzero(column == label) for column in labels.T for label in (1, -1)]
+        chosen = [np.flatnonzero(column == label) for column in labels.T for label in (1, -1) if label in column]
         sample = np.unique(np.concatenate([sampled(rows.tolist(), SAMPLED_IMAGES) for rows in chosen]))
         cuts, peaks = map(np.array, zip(*thread_map(measure, sample), strict=True))
-        false_peaks = np.nanmedian(np.where(labels[sample] < 0, peaks, np.nan), axis=0)
+        false_peaks = np.ma.median(np.ma.masked_where(labels[sample] >= 0, peaks), axis=0).filled(-np.inf)
         cuts = cuts.sum(axis=0)
         clean = cuts <= CUT_SLACK * cuts.min(axis=1, keepdims=True)
         return Calibration((clean * LEVELS).max(axis=1), false_peaks)
@@ -94,12 +100,31 @@ class ClassMapper:
             maps[column] = ClassMap(unit_range(scores).astype(np.float32), float(level))
         return maps
 
-    def _smoothed(self, stored: np.ndarray) -> tuple[np.ndarray, Tensor]:
-        """Returns scores (n_classes, n_cells), and affinities (n_cells, n_cells) whose rows sum to 1."""
+    def _smoothed(self, stored: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, Spread]:
+        """Returns scores (n_classes, n_cells), and the averaging over similar cells that they went through."""
         cells = self.scaling(stored)
-        unit = torch.nn.functional.normalize(cells, dim=1)
-        affinity = (AFFINITY_SHARPNESS * unit @ unit.T).softmax(dim=1)
-        return (affinity @ self.scorer(DenseRegions(cells))).T.numpy(), affinity
+        spread = _spread_over(torch.nn.functional.normalize(cells, dim=1), *grid.tolist())
+        return spread(self.scorer(DenseRegions(cells))).T.numpy(), spread
+
+
+def _spread_over(unit: Tensor, columns: int, rows: int) -> Spread:
+    """Affinities take memory quadratic in the cells, so a large map is averaged block by block."""
+    places = np.arange(rows * columns).reshape(rows, columns)
+    bands = np.array_split(places, -(-rows // BLOCK_SIDE))
+    blocks = [block.ravel() for band in bands for block in np.array_split(band, -(-columns // BLOCK_SIDE), axis=1)]
+
+    @lru_cache(1)
+    def affinity(block: int) -> Tensor:
+        members = unit[blocks[block]]
+        return (AFFINITY_SHARPNESS * members @ members.T).softmax(dim=1)
+
+    def spread(values: Tensor) -> Tensor:
+        averaged = torch.empty_like(values)
+        for block, members in enumerate(blocks):
+            averaged[members] = affinity(block) @ values[members]
+        return averaged
+
+    return spread
 
 
 def unit_range(scores: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
@@ -108,9 +133,9 @@ def unit_range(scores: np.ndarray, values: np.ndarray | None = None) -> np.ndarr
     return 1 - (peak - (scores if values is None else values)) / max(peak - np.quantile(scores, FLOOR_QUANTILE), 1e-6)
 
 
-def _normalised_cuts(affinity: Tensor, heights: np.ndarray) -> np.ndarray:
+def _normalised_cuts(spread: Spread, heights: np.ndarray) -> np.ndarray:
     """At each level, the chance that a step in the graph leaves the region, plus the chance that one enters it."""
     inside = torch.from_numpy(heights[:, None] > LEVELS).float()
-    outside, lands_inside = 1 - inside, affinity @ inside
+    outside, lands_inside = 1 - inside, spread(inside)
     leaves = (inside * (1 - lands_inside)).sum(0) / inside.sum(0).clamp(min=1)
     return (leaves + (outside * lands_inside).sum(0) / outside.sum(0).clamp(min=1)).numpy()

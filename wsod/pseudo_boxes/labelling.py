@@ -1,77 +1,101 @@
-"""Guess boxes for tagged pictures, in checkpointed steps."""
+"""From an image's tags to its pseudo-boxes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from scipy.special import expit
 
-from wsod.artifacts.checkpoints import Checkpoints
 from wsod.artifacts.models import StoredModel
-from wsod.artifacts.records import RecordView
-from wsod.head.targets import Targets
-from wsod.networks.devices import one_image_a_core
-from wsod.networks.masks import Candidates
-from wsod.pseudo_boxes.class_maps import Calibration, ClassMapper
-from wsod.pseudo_boxes.map_boxes import Labeller
-from wsod.pseudo_boxes.separation import Probe, known_probe
-from wsod.runtime.progress import counter, log
-from wsod.runtime.threads import thread_map
+from wsod.boxes import area, as_boxes, intersection, pairwise_iou
+from wsod.kernels.nms import nms
+from wsod.matching.training_set import TaggedImage
+from wsod.pseudo_boxes.choice import SAMPLED_IMAGES, Choice, shipped_weights
+from wsod.pseudo_boxes.cues import NESTED
+from wsod.pseudo_boxes.map_boxes import MapBoxes, MapReader
+from wsod.pseudo_boxes.steering import SAME_ANSWER, confirmed_boxes
 
-IMAGES_A_CHECKPOINT = 500
+SAME_OBJECT = 0.4
+NESTING_COST = 2.0
+"""What a box's logit loses if it lies in a better box, or holds one."""
+DOUBTFUL = 0.15
+"""Boxes below this score are background."""
+VOTING_IOU = 0.6
 
-Arrays = dict[str, np.ndarray]
+
+@dataclass(frozen=True)
+class Guess:
+    """Boxes (n, 4) in shares of the image, their classes and their scores: class by class, best first."""
+
+    boxes: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    agreement: np.ndarray
+    """(n_classes,): the chance that the class's best box is on an object. NaN without the class or the box prior."""
 
 
-def pseudo_labels(
-    model: StoredModel,
-    images: Sequence[RecordView],
-    labels: np.ndarray,
-    masks: Mapping[int, RecordView] | None,
-    rows: Sequence[int],
-    checkpoints: Checkpoints,
-) -> list[Targets]:
-    """For each of `rows`. All the images, with their labels (n_images, n_classes), serve to calibrate."""
-    if not rows:
-        return []
+def map_boxes_of(linear: StoredModel, images: Sequence[TaggedImage]) -> Callable[[int], dict[int, MapBoxes]]:
+    """The function from an image's index to its map boxes. It remembers those that the choice is fitted on."""
+    reader = MapReader.fit(linear, [image.features for image in images], np.array([image.labels for image in images]))
+    return lru_cache(3 * SAMPLED_IMAGES)(lambda i: reader(images[i].features, images[i].labels, images[i].masks))
 
-    def remembered(name: str, compute: Callable[[], Arrays]) -> Arrays:
-        if (arrays := checkpoints.load(name)) is None:
-            checkpoints.save(name, arrays := compute())
-        return arrays
 
-    def label(row: int) -> Targets:
-        return labeller(images[row], labels[row], Candidates.of(masks[row]) if masks else None)
+def fit_labeller(
+    linear: StoredModel, images: Sequence[TaggedImage], names: np.ndarray | None
+) -> Callable[[int], Guess]:
+    """The function from an image's index to its guess. `names` is None where there is no box prior."""
+    maps = map_boxes_of(linear, images)
+    if choice := None if names is None else Choice(images, names, maps):
+        choice.fit(shipped_weights())
 
-    def label_some(start: int) -> Arrays:
-        found = []
-        for targets in thread_map(label, rows[start : start + IMAGES_A_CHECKPOINT]):
-            found.append(asdict(targets))
-            tick()
-        flat = {name: np.concatenate([targets[name] for targets in found]) for name in found[0]}
-        return {**flat, "ends": np.cumsum([len(targets["boxes"]) for targets in found])}
-
-    found: list[Targets] = []
-    with one_image_a_core(), counter("pseudo-boxes", len(rows)) as tick:
-        mapper = ClassMapper.of(model.groups)
-        labeller = Labeller(
-            mapper, Calibration(**remembered("levels", lambda: asdict(mapper.calibrate(images, labels))))
+    def label(index: int) -> Guess:
+        image, agreement = images[index], np.full(len(linear.header.classes), np.nan)
+        if choice:
+            found = {}
+            for bag, logits in choice.scored(index):
+                kept = ~_rejected(image, bag.column, bag.boxes)
+                found[bag.column] = distinct_boxes(bag.boxes[kept], logits[kept])
+                agreement[bag.column] = expit(logits.max())
+        else:
+            left = {k: given.from_masks[~_rejected(image, k, given.from_masks)] for k, given in maps(index).items()}
+            found = {column: (boxes, np.ones(len(boxes))) for column, boxes in left.items()}
+        found = {column: _with_accepted(image, column, *scored) for column, scored in found.items()}
+        classes = np.repeat(np.array(list(found), int), [len(scores) for _, scores in found.values()])
+        boxes, scores = (
+            np.concatenate(parts) for parts in zip((as_boxes([]), np.empty(0)), *found.values(), strict=True)
         )
-        probe = None
-        if "attention" in images[0] and not (probe := known_probe(model.settings.backbone_id)):
-            fitted = remembered("probe", partial(_fit_probe, labeller, images, labels))
-            probe = Probe(fitted["weights"], float(fitted["bias"])) if fitted else None
-        if probe is None:
-            log.info("These features give no attention to go by, so objects that touch are less well told apart.")
-        labeller = replace(labeller, probe=probe)
-        for start in range(0, len(rows), IMAGES_A_CHECKPOINT):
-            flat = remembered(f"boxes{start}", partial(label_some, start))
-            found += map(
-                Targets, *(np.split(flat[name], flat["ends"][:-1]) for name in ("boxes", "classes", "difficult"))
-            )
-    return found
+        return Guess(boxes, classes, scores, agreement)
+
+    return label
 
 
-def _fit_probe(labeller: Labeller, images: Sequence[RecordView], labels: np.ndarray) -> Arrays:
-    probe = labeller.fit_probe(images, labels)
-    return {"weights": probe.weights, "bias": np.array(probe.bias)} if probe else {}
+def distinct_boxes(boxes: np.ndarray, logits: np.ndarray, least: float = DOUBTFUL) -> tuple[np.ndarray, np.ndarray]:
+    """One box for each object, and its score: the best, and those that reach `least`.
+
+    Each is the mean of the candidates around it, weighted by their scores.
+    """
+    kept = nms(boxes, logits, SAME_OBJECT, len(boxes))
+    sizes = area(boxes[kept])
+    nested = np.triu(intersection(boxes[kept, None], boxes[kept]) >= NESTED * np.minimum(sizes[:, None], sizes), 1)
+    free = np.ones(len(kept), bool)
+    for box in range(len(kept)):
+        free &= ~(free[box] & nested[box])
+    scores = expit(logits[kept].astype(float) - NESTING_COST * ~free)
+    order = np.argsort(-scores, kind="stable")[: max(1, (scores >= least).sum())]
+    votes = (pairwise_iou(boxes[kept[order]], boxes) > VOTING_IOU) * (expit(logits.astype(float)) ** 2 + 1e-30)
+    return as_boxes(votes @ boxes / votes.sum(axis=1, keepdims=True)), scores[order]
+
+
+def _rejected(image: TaggedImage, column: int, boxes: np.ndarray) -> np.ndarray:
+    refused = image.judged.boxes[(image.judged.classes == column) & ~image.judged.accepted]
+    return pairwise_iou(boxes, image.in_shares(refused)).max(axis=1, initial=0) >= SAME_ANSWER
+
+
+def _with_accepted(
+    image: TaggedImage, column: int, boxes: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A box that a person said yes to takes the place of the guesses on that object."""
+    accepted = confirmed_boxes(image, column) if image.truth is None else as_boxes([])
+    others = (pairwise_iou(boxes, accepted) <= SAME_OBJECT).all(axis=1)
+    return np.concatenate([accepted, boxes[others]]), np.r_[np.ones(len(accepted)), scores[others]]

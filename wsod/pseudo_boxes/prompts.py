@@ -11,7 +11,7 @@ MAX_POINTS = 12
 
 def prompts_for(scores: np.ndarray) -> np.ndarray:
     """scores: (n_classes, rows, columns). Returns points (n, 2), in shares of width and height."""
-    return np.concatenate([_spread_points(unit_range(own)) for own in scores]) / scores.shape[:0:-1]
+    return np.concatenate([_spread_points(unit_range(class_map)) for class_map in scores]) / scores.shape[:0:-1]
 
 
 def _spread_points(heights: np.ndarray) -> np.ndarray:

@@ -62,10 +62,10 @@ RIM = 0.15
 """In cells. Masks stop about this far short of where people draw a box."""
 
 
-def boxes_from_masks(claim: ClassCells, separations: np.ndarray, pieces: MaskSet) -> np.ndarray:
+def boxes_from_masks(cells: ClassCells, separations: np.ndarray, pieces: MaskSet) -> np.ndarray:
     """One box for each object that the pieces make up."""
-    shares = pieces.coverage[:, claim.cells] * claim.heights + 1e-9
-    return _join(shares, claim.looks(shares), separations, pieces.stability, _steadied(pieces.boxes, claim))
+    shares = pieces.coverage[:, cells.cells] * cells.heights + 1e-9
+    return _join(shares, cells.looks(shares), separations, pieces.stability, _steadied(pieces.boxes, cells))
 
 
 def _join(
@@ -95,11 +95,11 @@ def _join(
     return boxes
 
 
-def _steadied(boxes: np.ndarray, claim: ClassCells) -> np.ndarray:
+def _steadied(boxes: np.ndarray, cells: ClassCells) -> np.ndarray:
     """Neither a mask nor the map is sure of an object of a few cells. Their mean is near both."""
-    boxes = clip(boxes + RIM * np.array([-1, -1, 1, 1]), claim.map.heights.shape[::-1])
-    own = boxes_from_map(claim.map.evidence)
-    overlaps = pairwise_iou(boxes, own)
-    nearest = own[overlaps.argmax(axis=1)]
+    boxes = clip(boxes + RIM * np.array([-1, -1, 1, 1]), cells.map.heights.shape[::-1])
+    blobs = boxes_from_map(cells.map.evidence)
+    overlaps = pairwise_iou(boxes, blobs)
+    nearest = blobs[overlaps.argmax(axis=1)]
     tiny = (area(nearest) <= TINY_AREA) & (overlaps.max(axis=1) > 0)
     return as_boxes(np.where(tiny[:, None], (boxes + nearest) / 2, boxes))

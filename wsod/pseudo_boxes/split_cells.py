@@ -18,19 +18,19 @@ MIN_PEAK = 0.7
 MAX_INSTANCES = 8
 
 
-def boxes_from_cells(claim: ClassCells, separations: np.ndarray) -> np.ndarray:
+def boxes_from_cells(cells: ClassCells, separations: np.ndarray) -> np.ndarray:
     """One box for each object, the most massive first."""
     owners, evidence = (
-        _cluster(separations + GAP_SEPARATION * (claim.blobs[:, None] != claim.blobs)),
-        claim.map.evidence,
+        _cluster(separations + GAP_SEPARATION * (cells.blobs[:, None] != cells.blobs)),
+        cells.map.evidence,
     )
-    strong = np.bincount(owners, claim.heights >= MIN_PEAK) > 0
-    masses = np.bincount(owners, evidence.ravel()[claim.cells]) * strong
+    strong = np.bincount(owners, cells.heights >= MIN_PEAK) > 0
+    masses = np.bincount(owners, evidence.ravel()[cells.cells]) * strong
     boxes = []
     for owner in np.argsort(-masses, kind="stable")[:MAX_INSTANCES]:
         if masses[owner] >= MIN_MASS * masses.max():
             alone = evidence.copy()
-            alone.ravel()[claim.cells[owners != owner]] *= -1
+            alone.ravel()[cells.cells[owners != owner]] *= -1
             boxes.append(hull(boxes_from_map(alone)))
     return as_boxes(boxes)
 

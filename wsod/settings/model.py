@@ -24,7 +24,7 @@ class ModelSettings:
         return cls(
             stored["backbone_id"],
             None if "imported" in features else FeatureSettings(**features),
-            None if "imported" in proposals else ProposalSettings(**proposals),
+            None if "imported" in proposals else ProposalSettings.of(proposals),
             TrainSettings(**stored["train"]),
         )
 

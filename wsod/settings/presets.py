@@ -29,6 +29,11 @@ class RunSettings:
     """Whether the run may enlarge the head's input, and cut it into tiles, where the objects are small."""
 
     @property
+    def detected_features(self) -> FeatureSettings:
+        """Those that the head detects on, unless the run chooses another scale."""
+        return (self.head_features or (self.features,))[0]
+
+    @property
     def uses_prior(self) -> bool:
         return bool(self.prior and self.masks and self.refine)
 

@@ -46,7 +46,7 @@ def describe_dataset(dataset: Dataset) -> str:
 def describe_artifact(path: Path, truth: Dataset | None = None) -> str:
     """With `truth`, also how well the file's candidate boxes cover the true ones."""
     header = read_header(path)
-    if truth is not None and header.kind not in ("proposals", "features", "masks"):
+    if truth is not None and header.kind not in ("proposals", "features", "masks", "prior"):
         raise UserError(
             f"{path} is a {header.kind} file, with no proposals to score.\nScore detections with `wsod eval`."
         )

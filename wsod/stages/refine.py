@@ -1,19 +1,26 @@
-"""Stage 5: train a detection head on pseudo-boxes from the class maps and masks, and on any true boxes."""
+"""Train a detection head on pseudo-boxes, and on any true boxes."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from wsod.artifacts.checkpoints import Checkpoints
 from wsod.artifacts.files import Header, claim_output, digest, mark_current
-from wsod.artifacts.models import StoredModel, read_model, write_model
+from wsod.artifacts.models import StoredModel, write_model
 from wsod.artifacts.records import Records, read_records
+from wsod.datasets.corrections import Corrections
 from wsod.datasets.model import Dataset, Tags
 from wsod.errors import UserError
-from wsod.matching.models import check_class_maps, check_features
-from wsod.matching.training_set import TrainingSet, check_boxes
+from wsod.matching.models import training_group
+from wsod.networks.weights import same_weights
+from wsod.pseudo_boxes.guessing import Guessing
 from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, RefineSettings
+
+HEAD_VERSION = 2
+"""Raise it when the same boxes and features come to give another head."""
 
 
 def refine(
@@ -25,64 +32,64 @@ def refine(
     settings: RefineSettings = RefineSettings(),
     device: str = DEFAULT_DEVICE,
     *,
+    prior: Path | None = None,
     boxes: Dataset | None = None,
+    corrections: Corrections | None = None,
     head_features: Sequence[Path] = (),
+    pseudo_boxes: Path | None = None,
     memory: int | None = None,
 ) -> Path:
-    """`boxes` has true boxes for some of the pictures. `memory` caps this process's resident bytes.
+    """Guess boxes for the tagged images, train a head on them, and write the model `output`, whose path is returned.
 
-    With `head_features`, one backbone's at one or more sizes, the head learns on those and detects on the first.
-    `features` then only serve to find the pseudo-boxes.
+    model, features: the linear model, and the features that it was trained on.
+    tags: from `Dataset.tags`.
+    masks, prior: candidates from `make_masks` and `make_prior`.
+    settings: the head's width, epochs and seed.
+    device: `auto`, `cpu`, or a GPU such as `cuda:1`.
+    boxes, corrections: true boxes for some of the images, and what people said in `review`.
+    head_features: one backbone's features at one or more sizes. The head learns on those and detects on the first.
+    pseudo_boxes: where to keep the guessed boxes, as a detections file. By default they are not kept.
+    memory: the cap on this process's resident bytes.
     """
-    linear, records = read_model(model), read_records(features, "features")
-    check_class_maps(linear)
-    check_features(linear, records)
+    guessing = Guessing.of(model, features, tags, masks, prior, boxes, corrections)
     if output.exists() and output.samefile(model):
         raise UserError(f"{output} is the model to refine.\nChoose another output, so that it is kept.")
-    if boxes:
-        check_boxes(boxes, tags)
-    classes, scales = linear.header.classes, _scales(head_features) or [records]
-    training_set = TrainingSet.of(records, tags, classes, boxes)
-    outlines = read_records(masks, "masks") if masks else None
-    guide = (outlines, training_set.mask_rows(outlines, classes)) if outlines else None
-    sources = [(scale, training_set.rows_in(scale)) for scale in scales]
+    linear, training_set = guessing.linear, guessing.training_set
+    scales = _scales(head_features) or [training_set.features]
 
-    inputs = {
-        "model": linear.digest,
-        "features": records.header.digest,
-        "tags": digest(training_set.rows, training_set.labels),
-    }
-    if outlines:
-        inputs["masks"] = outlines.header.digest
-    if head_features:
-        inputs["head_features"] = digest([scale.header.digest for scale in scales])
-    if boxes:
-        true = (array for found in training_set.truths if found for array in vars(found).values())
-        inputs["boxes"] = digest(training_set.unboxed, *true)
+    inputs = guessing.inputs | {"head_features": digest([scale.header.digest for scale in scales], HEAD_VERSION)}
     stored = {
         **scales[0].header.settings,
         "train": linear.header.settings["train"],
-        "masks": outlines.header.settings["masks"] if outlines else None,
+        "masks": guessing.masks and guessing.masks.header.settings["masks"],
+        "prior": guessing.prior and guessing.prior.header.settings["prior"],
         "refine": asdict(settings),
         "boxed_pictures": len(training_set.rows) - len(training_set.unboxed),
     }
-    header = Header("model", stored, inputs, digest(stored, inputs), classes)
+    header = Header("model", stored, inputs, digest(stored, inputs), linear.header.classes)
     checkpoints = Checkpoints(output, header)
     if claim_output(output, "model") == header:
         checkpoints.clear()
         return mark_current(output)
 
+    from wsod.head.fitting import fit_head, training_images
     from wsod.networks.devices import pick_device
-    from wsod.stages.teaching import examples_of, teach
 
-    where = pick_device(device)
-    threshold, head = teach(
-        examples_of(training_set, linear, guide, sources, memory, checkpoints), settings, where, checkpoints
-    )
+    where, guesses = pick_device(device), None
+    if training_set.needs_guesses:
+        guesses = guessing.write(pseudo_boxes or checkpoints.folder / "pseudo-boxes.h5", announce=False)
+    catalogue = training_set.features.catalogue
+    digests = [catalogue.digests[row] for row in training_set.rows]
+    images = training_images(training_set, guesses, scales, memory)
+    threshold, groups = fit_head(images, digests, settings, where, checkpoints)
+    if guesses:
+        agreement = np.ma.masked_invalid(guesses.arrays["agreement"]).mean(axis=0)
+        groups["checks"]["agreement"] = agreement.filled(np.nan)
     # The linear model's arrays are of no use on other features than its own.
-    write_model(StoredModel(output, header, threshold, {**({} if head_features else linear.groups), "head": head}))
+    kept = {} if head_features else {name: linear.groups[name] for name in ("scaling", "windows", "cells")}
+    write_model(StoredModel(output, header, threshold, kept | groups | training_group(catalogue, training_set.rows)))
     checkpoints.clear()
-    log.info("Wrote %s: boxes from a score of %.2f are confident.", output, threshold)
+    log.info("Wrote %s.", output)
     return output
 
 
@@ -91,7 +98,7 @@ def _scales(paths: Sequence[Path]) -> list[Records]:
     for scale in scales:
         if "cells" not in scale.arrays:
             raise UserError(f"{scale.path} holds no feature maps.\nMake the head's features with --pooling map.")
-        if scale.header.settings["backbone_id"] != scales[0].header.settings["backbone_id"]:
+        if not same_weights(scale.header.settings["backbone_id"], scales[0].header.settings["backbone_id"]):
             raise UserError(
                 f"{scale.path} and {scales[0].path} come from two backbones.\nGive the head one backbone's features."
             )
