@@ -54,7 +54,6 @@ class Training:
         held_out = np.zeros(len(images), bool) if held_out is None else held_out
         self.seen, self.unseen = ([*compress(images, kept)] for kept in (~held_out, held_out))
         self.seed, self.step = settings.seed, 0
-        self.n_steps = _n_steps(images, settings.epochs)
         self.held_out_scores = np.zeros((len(self.unseen), len(images[0].labels)))
         """Each one's best score for each class."""
         with torch.random.fork_rng([]), one_image_a_core():
@@ -66,6 +65,8 @@ class Training:
             )
             self.head = head.to(device).to(memory_format=torch.channels_last)
         self.optimiser = Optimiser(self.head)
+        # Small objects come many to an image, of which a crop shows only a part, so they get more steps.
+        self.n_steps = max(MIN_STEPS * head.split, settings.epochs * -(-len(epoch_rows(images)) // BATCH_SIZE))
 
     def steps(self) -> Iterator[None]:
         """Train to the end, with a pause after each step."""
@@ -101,10 +102,6 @@ def gated(head: Head, images: Sequence[TrainingImage]) -> Head:
     with one_image_a_core():
         finished.prototypes, finished.floors = (values.to(head.mean.device) for values in fit_gate(images))
     return finished
-
-
-def _n_steps(images: Sequence[TrainingImage], epochs: int) -> int:
-    return max(MIN_STEPS, epochs * -(-len(epoch_rows(images)) // BATCH_SIZE))
 
 
 def _best_scores(head: Head, images: Sequence[TrainingImage]) -> np.ndarray:

@@ -23,7 +23,7 @@ from wsod.networks.weights import detector_folder, weights_id
 
 GUESSING_VERSION = 1
 """Raise it when the same inputs come to give other pseudo-boxes."""
-SURE = 0.35
+SURE = 0.25
 """From this score, a pseudo-box is learned. Those below are doubtful: neither learned nor taken for background."""
 
 

@@ -19,7 +19,7 @@ from wsod.pseudo_boxes.steering import SAME_ANSWER, confirmed_boxes
 SAME_OBJECT = 0.4
 NESTING_COST = 2.0
 """What a box's logit loses if it lies in a better box, or holds one."""
-DOUBTFUL = 0.15
+DOUBTFUL = 0.1
 """Boxes below this score are background."""
 VOTING_IOU = 0.6
 

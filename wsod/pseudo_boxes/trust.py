@@ -37,8 +37,9 @@ class Trust:
     def weigh(self, cues: Cues) -> Cues:
         """The box cues, and their products with this class's trust. With no negatives, the map says nothing."""
         named, ones = self.telling * self.known, np.ones_like(cues["name"])
+        # Where the prior knows the name and the map disagrees, the map has mostly found a crowd or the surroundings.
+        disputed = self.known * (1 - self.agreement * self.has_negatives)
         weighed = cues | {
-            "telling name": self.telling * cues["name"],
             "known name": named * cues["name"],
             "name over nouns": named * cues["name over nouns"],
             "objectness beside a known name": named * cues["objectness"],
@@ -48,6 +49,11 @@ class Trust:
             "map: agreeing cells' IoU": self.agreement * cues["map: cells' IoU"],
             "map: object-like masks' IoU": self.objectness * cues["map: masks' IoU"],
             "map: agreement": self.agreement * ones,
+            "name is disputed": disputed * ones,
+            "disputed name": disputed * cues["name"],
+            "disputed objectness": disputed * cues["objectness"],
+            "map: disputed share": disputed * cues["map: share"],
+            "map: disputed ring share": disputed * cues["map: ring share"],
         }
         return {name: values * (self.has_negatives or not name.startswith("map: ")) for name, values in weighed.items()}
 
