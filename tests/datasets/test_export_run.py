@@ -24,6 +24,7 @@ GUESSES = {
     "b.jpg": [("cat", 0.8, (0, 0, 20, 20)), ("cat", 0.7, (50, 10, 70, 30)), ("cat", 0.1, (30, 0, 40, 9))],
     "d.jpg": [("dog", 0.9, (20, 10, 60, 30))],
 }
+STRAY = "dog", 0.6, (1, 1, 9, 9)
 DRAWN = Instance("dog", (1.123456, 2.5, 33.333333, 20.007)), Instance("owl", (50, 0, 80, 40))
 DATA = {"csv": "x.csv", "coco": "x.json", "label-studio": "x.json"}
 DATA |= {"voc": "x/ImageSets/Main/trainval.txt", "yolo": "x/data.yaml"}
@@ -32,8 +33,7 @@ DATA |= {"voc": "x/ImageSets/Main/trainval.txt", "yolo": "x/data.yaml"}
 @pytest.fixture
 def run(tmp_path):
     table = as_table(tmp_path / "photos")
-    detections_file(tmp_path / "out/detections.h5", table)
-    detections_file(tmp_path / "out/guesses.h5", table, GUESSES, labelled=True)
+    detections_file(tmp_path / "out/detections.h5", table, GUESSES | {"b.jpg": [*GUESSES["b.jpg"], STRAY]})
     write_run_tags(tmp_path / "out", RunTags(read_dataset(table).tags(), [key(tmp_path / "out", n) for n in SCENES]))
     return tmp_path / "out"
 
@@ -61,17 +61,13 @@ def correct(run):
 def test_a_run_gives_the_best_boxes_that_agree_with_its_tags(run):
     expected = {image: [(name, box) for name, _, box in GUESSES.get(image, [])[:2]] for image in SCENES}
     assert boxes(run) == expected
-    (run / "guesses.h5").unlink()
-    fallback = boxes(run)
-    assert (fallback["b.jpg"], fallback["d.jpg"]) == ([("cat", (0, 0, 20, 20))], [("dog", (20, 10, 60, 30))])
 
 
 def test_an_untagged_image_gets_the_detectors_boxes(run):
     tags = read_dataset(run.with_name("photos") / "boxes.csv").tags()
     tags.labels[1] = 0
     write_run_tags(run, RunTags(tags, [key(run, name) for name in SCENES]))
-    detections_file(run / "guesses.h5", tags.source, GUESSES | {"b.jpg": []}, labelled=True)
-    assert boxes(run)["b.jpg"] == [("cat", (0, 0, 20, 20)), ("dog", (1, 1, 9, 9))]
+    assert boxes(run)["b.jpg"] == [("cat", (0, 0, 20, 20)), ("cat", (50, 10, 70, 30)), ("dog", (1, 1, 9, 9))]
 
 
 @pytest.mark.parametrize("form", DATA)
@@ -121,7 +117,7 @@ def test_a_runs_detections_keep_its_corrections_except_as_results(run, tmp_path)
     correct(run)
     photos, detections = run.with_name("photos"), run / "detections.h5"
     assert [name for name, _ in contents(exported(detections, "coco"), photos)["a.jpg"]] == ["dog", "owl"]
-    assert contents(exported(detections, "coco", "--no-corrections"), photos)["a.jpg"][0] == ("cat", (11, 5, 30, 27))
+    assert contents(exported(detections, "coco", "--no-corrections"), photos)["a.jpg"][0] == ("cat", (10, 5, 30, 25))
     results = export(str(detections), str(tmp_path / "results.json"), "coco-results")
     assert [result["score"] for result in json.loads(results.read_text())] == [0.9, 0.6, 0.8, 0.55]
 

@@ -74,10 +74,10 @@ def test_an_earlier_runs_results_go_and_other_files_stay(pipelines, tmp_path):
     paint(tmp_path / "test", ["cat/a.jpg", "dog/b.jpg"], quality=20)
     wsod("run", "photos", "-o", "out", "--test", "test")
     shutil.copy("out/test-detections.h5", "out/my-detections.h5")
-    h5py.File("out/guesses.h5", "w").close()
+    h5py.File("out/pseudo-boxes.h5", "w").close()
     assert "Removing test-detections.h5" in wsod("run", "photos", "-o", "out").stderr
     left = {path.name for path in (tmp_path / "out").glob("*.h5")}
-    assert left == {"model.h5", "detections.h5", "my-detections.h5", "guesses.h5"}
+    assert left == {"model.h5", "detections.h5", "my-detections.h5", "pseudo-boxes.h5"}
 
 
 @pytest.mark.parametrize("name", ["summary.json", "corrections.json", "run-tags.json"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsod.artifacts.detections import confident_detections, stored_detections
+from wsod.artifacts.detections import confident_detections
 from wsod.artifacts.records import Records, read_records
 from wsod.artifacts.run_tags import read_run_tags
 from wsod.boxes import HIT_IOU, as_boxes, iou, pairwise_iou
@@ -15,9 +15,8 @@ from wsod.datasets.detections import Detections
 from wsod.datasets.model import Instance, Tags, class_key
 from wsod.errors import UserError
 from wsod.matching.images import pooled_labels
-from wsod.matching.rows import rows_in
 
-DETECTIONS, GUESSES = "detections.h5", "guesses.h5"
+DETECTIONS = "detections.h5"
 SAME_BOX_IOU = 0.7
 """A box that overlaps a judged one this much is taken to be the same box, moved a little by later training."""
 
@@ -26,7 +25,6 @@ SAME_BOX_IOU = 0.7
 class BoxedImages:
     records: Records
     """The detections file whose images these are."""
-    guesses: Records | None
     labels: np.ndarray | None
     """(n_images, n_classes) tags by row, before corrections: 1 present, −1 absent, 0 unknown."""
     detections: Detections
@@ -47,49 +45,19 @@ def boxed_images_of(
     tags: by default a run's own. A tagged image has no machine box of another class.
     min_score: as in `confident_detections`. People's boxes are kept whatever it is.
     """
-    records, guesses = _run_records(path) if path.is_dir() else (read_records(path, "detections"), None)
+    if path.is_dir() and not (path / DETECTIONS).is_file():
+        raise UserError(f"{path} has no {DETECTIONS}.\nPass the folder of a finished `wsod run`, or a detections file.")
+    records = read_records(path / DETECTIONS if path.is_dir() else path, "detections")
     digests, labels = records.catalogue.digests, None
     if tags:
         labels = pooled_labels(records, tags)
     elif path.is_dir() and (run_tags := read_run_tags(path)):
         labels = replace(run_tags.tags, labels=run_tags.labels_of(digests)).labels_for(records.header.classes)
     machine = confident_detections(records, min_score, labels)
-    if guesses:
-        machine = _with_guesses(machine, records, guesses, labels, min_score)
     boxed = [row for row, key in enumerate(digests) if key in corrections and corrections[key].instances is not None]
     if path.is_dir() or not corrections.keys().isdisjoint(digests):
-        return BoxedImages(records, guesses, labels, *_corrected(machine, digests, corrections), boxed)
-    return BoxedImages(records, guesses, labels, machine, [None] * len(machine.boxes), boxed)
-
-
-def guessed_rows(records: Records, guesses: Records) -> np.ndarray:
-    """(n_guessed,): the row in `records` of each image of `guesses`."""
-    return np.array([*rows_in(records, guesses.catalogue.images, guesses.path, guesses.catalogue.digests).values()])
-
-
-def _run_records(folder: Path) -> tuple[Records, Records | None]:
-    """A run's detections, and its guesses if they are the same model's."""
-    found = [read_records(path, "detections") for name in (DETECTIONS, GUESSES) if (path := folder / name).is_file()]
-    if not found:
-        raise UserError(
-            f"{folder} has no {DETECTIONS}.\nPass the folder of a finished `wsod run`, or a detections file."
-        )
-    same_model = len(found) == 2 and found[0].header.inputs.get("model") == found[1].header.inputs.get("model")
-    return found[0], found[1] if same_model else None
-
-
-def _with_guesses(
-    detected: Detections, records: Records, guesses: Records, labels: np.ndarray | None, min_score: float | None
-) -> Detections:
-    """Guesses exist only for an image's tagged classes. For those they take the place of the detector's boxes."""
-    rows = guessed_rows(records, guesses)
-    guessed = confident_detections(guesses, min_score, None if labels is None else labels[rows])
-    guessed = replace(guessed, box_images=rows[guessed.box_images])
-    stored, replaced = stored_detections(guesses), np.zeros((len(records), len(detected.classes)), bool)
-    replaced[rows[stored.box_images], stored.box_classes] = True
-    if labels is None:  # the guesses then tell which classes an image was tagged with
-        replaced |= replaced.any(axis=1, keepdims=True)
-    return _merged(detected.where(~replaced[detected.box_images, detected.box_classes]), guessed)[0]
+        return BoxedImages(records, labels, *_corrected(machine, digests, corrections), boxed)
+    return BoxedImages(records, labels, machine, [None] * len(machine.boxes), boxed)
 
 
 def _merged(first: Detections, second: Detections) -> tuple[Detections, np.ndarray]:

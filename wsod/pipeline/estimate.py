@@ -42,6 +42,8 @@ def announce_plan(
     for step in steps:
         cores = (slurm.cpus * (slurm.shards if step.per_image else 1)) if slurm else core_count()
         n_images, (core_seconds, size) = len(step.data.entries), _costs(step, settings)
+        if step.stage in ("scale", "zoom"):
+            continue
         n_new = _new_images(step, settings, digests(step))
         if n_new == 0:
             rows.append([step.output.name, str(n_images), "done", ""])
@@ -53,9 +55,10 @@ def announce_plan(
         seconds, bounded = seconds + duration, bounded or unsure
     total = ["total", "", "up to " * bounded + _duration(seconds), _size(sum(sizes))]
     log.info(
-        "%s\nTimes are rough, for a recent CPU; an older one takes up to five times as long, and a GPU far less.%s\n",
+        "%s\nTimes are rough, for a recent CPU; an older one takes up to five times as long, and a GPU far less.%s%s\n",
         align([["file", "pictures", "time", "disk"], *rows, total]),
         ' A step with "up to" is redone only where its pictures, tags, corrections or options changed.' * bounded,
+        " Small objects add a closer look at each picture." * bool(settings.refine and settings.choose_size),
     )
     # While a file is assembled, its parts are there too.
     if (needed := sum(sizes) + max(sizes)) > (free := shutil.disk_usage(steps[0].output.parent).free):

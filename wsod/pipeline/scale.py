@@ -23,7 +23,7 @@ SMALL_SHARE = 0.25
 ENOUGH_CELLS = 2.5
 TOO_FEW_CELLS = 1.0
 """Objects that stay below this at the largest size get tiles."""
-MOST_CELLS = 2400
+MOST_CELLS, LARGEST_SIZE = 2400, 784
 """In one pass. Beyond this, attention costs more than tiles do."""
 MOST_ENLARGEMENT = 1.7
 SIZE_STEP, TILE_STEP = 56, 64
@@ -65,7 +65,7 @@ def choose_scale(objects: ObjectSizes, base: FeatureSettings, may_enlarge: bool,
     if share * base.size >= ENOUGH_CELLS * CELL:
         return Scale(base.size, 0, found)
     long_side, filled = np.median(long_sides), np.median(objects.sizes.min(axis=1) / long_sides)
-    largest = min(CELL * (MOST_CELLS / filled) ** 0.5, MOST_ENLARGEMENT * long_side, 2 * FeatureSettings.size)
+    largest = min(CELL * (MOST_CELLS / filled) ** 0.5, MOST_ENLARGEMENT * long_side, LARGEST_SIZE)
     size = max(base.size, int(largest // SIZE_STEP * SIZE_STEP)) if may_enlarge else base.size
     # A tile gives them enough cells, unless that would only enlarge its pixels.
     tile = max(share * long_side * base.size / (ENOUGH_CELLS * CELL), base.size / MOST_ENLARGEMENT)

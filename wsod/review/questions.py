@@ -66,7 +66,7 @@ class Questions:
         for place in range(self.n_images):
             for column in range(len(self.run.classes)):
                 while counts[column] <= place and (row := next(self._queues[column], None)) is not None:
-                    self.chosen.append(Question(self.run.guesses.catalogue.digests[row], column))
+                    self.chosen.append(Question(self.run.records.catalogue.digests[row], column))
                     offer(self.chosen[-1])
             if max(counts.values(), default=0) <= place:
                 break
@@ -101,10 +101,10 @@ class Questions:
 
     @cached_property
     def _queues(self) -> list[Iterator[int]]:
-        run, digests = self.run, self.run.guesses.catalogue.digests
+        run, digests = self.run, self.run.records.catalogue.digests
         taken = boxed_digests(read_corrections(run.folder)) | {question.digest for question in self.chosen}
         labels = None if run.labels is None else run.labels[[run.rows[digest] for digest in digests]]
-        ranking = Ranking(run.guesses, labels, [row for row, digest in enumerate(digests) if digest in taken])
+        ranking = Ranking(run.records, labels, [row for row, digest in enumerate(digests) if digest in taken])
         return [ranking.of_class(column) for column in range(len(run.classes))]
 
     def _save(self) -> None:

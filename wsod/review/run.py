@@ -30,7 +30,6 @@ class ReviewedRun:
             raise UserError(f"{folder} cannot be written to, so no answer could be saved.\nReview a copy of it.")
         plain = boxed_images_of(folder, {})
         self.folder, self.records, self.labels = folder, plain.records, plain.labels
-        self.guesses = plain.guesses or plain.records
         self.classes, self.model = self.records.header.classes, self.records.header.inputs.get("model", "")
         self.root = image_root(self.records, images)
         self.digests = self.records.catalogue.digests

@@ -24,7 +24,7 @@ from wsod.datasets.writers.label_studio import labelling_config, serving_advice,
 from wsod.datasets.writers.voc import write_voc, write_voc_results
 from wsod.datasets.writers.yolo import write_yolo
 from wsod.errors import UserError, some_of
-from wsod.matching.corrected import BoxedImages, boxed_images_of, guessed_rows
+from wsod.matching.corrected import BoxedImages, boxed_images_of
 from wsod.matching.images import check_images, image_root
 from wsod.matching.matcher import Listing, match_images
 from wsod.review.ranking import rank_images
@@ -118,12 +118,11 @@ def _corrections(source: Path, form: ExportFormat) -> Corrections:
 
 def _most_worth_correcting(boxed: BoxedImages, count: int) -> list[int]:
     """The rows that `review` would ask about first."""
-    ranked = boxed.guesses or boxed.records
-    rows = guessed_rows(boxed.records, ranked)
-    done = np.flatnonzero(np.isin(rows, boxed.boxed_rows)).tolist()
-    picks = rank_images(ranked, None if boxed.labels is None else boxed.labels[rows], done)
-    if not (chosen := [int(rows[pick.row]) for pick in islice(picks, count)]):
-        raise UserError(f"{ranked.path} has no picture with an object that nobody has boxed.\nLeave out --to-correct.")
+    picks = rank_images(boxed.records, boxed.labels, boxed.boxed_rows)
+    if not (chosen := [pick.row for pick in islice(picks, count)]):
+        raise UserError(
+            f"{boxed.records.path} has no picture with an object that nobody has boxed.\nLeave out --to-correct."
+        )
     return chosen
 
 
@@ -197,7 +196,7 @@ def _warn_of_gaps(source: Path, boxed: BoxedImages, corrections: Corrections, se
     if catalogue.skipped:
         log.warning("These pictures were skipped as unreadable, and are left out: %s.", some_of(catalogue.skipped))
     if boxed.labels is None:
-        if source.is_dir() and not boxed.guesses:
+        if source.is_dir():
             log.warning("%s keeps no tags, so the boxes may not agree with them. Pass them to --labels.", source)
     elif settings.min_score is None:
         unboxed = np.zeros((len(found.images), len(found.classes)), bool)

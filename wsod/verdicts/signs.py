@@ -11,7 +11,7 @@ SELDOM = 0.5
 """A companion that is also in more of the other pictures than this cannot be what gives the class away."""
 MIN_TOGETHER = 3
 MIN_SIDE_CELLS = 1.5
-MIN_AGREEMENT = 0.5
+MIN_AGREEMENT = 0.6
 
 CORRECT_SOME = "Correct a few of its pictures in `wsod review`, and run again."
 
@@ -38,12 +38,13 @@ def warning_signs(
     """What speaks against a class's boxes, the most telling first.
 
     `positives` and `negatives` count its pictures, and `companion` is a class that always comes with it. `side` is its
-    median box side in cells, and `agreement` the share of its pictures in which independent cues pick the same box.
+    median box side in cells, and `agreement` the mean chance that the cues together give its best box.
     """
     signs = []
     add_negatives = "Add pictures of the same kind without it, or correct a few in `wsod review`, and run again."
     if agreement is not None and agreement < MIN_AGREEMENT:
-        signs.append(Sign(f"Independent cues pick the same box in only {agreement:.0%} of its pictures.", CORRECT_SOME))
+        reason = f"The cues disagree on its boxes: they give a picture's best box a chance of only {agreement:.0%}."
+        signs.append(Sign(reason, CORRECT_SOME))
     if side is not None and side < MIN_SIDE_CELLS:
         reason = f"Its objects are too small for the input: {side:.1f} of the network's cells across."
         signs.append(Sign(reason, "Run again with a larger --size, or with a --tile of about half a picture's side."))
