@@ -13,7 +13,7 @@ from wsod.settings import FeatureSettings
 
 
 def chosen(side, size, may_enlarge=True, may_tile=True):
-    objects = ObjectSizes(np.array([[0, 0, side, side]] * 4), np.zeros(4), np.array([size] * 4), "your boxes")
+    objects = ObjectSizes(np.array([[0, 0, side, side]] * 4), np.zeros(4), np.array([size] * 4), guessed=False)
     scale = choose_scale(objects, FeatureSettings(), may_enlarge, may_tile)
     return scale.size, scale.tile
 
@@ -39,7 +39,7 @@ def test_what_the_user_set_stands():
 
 def test_a_rare_class_of_small_objects_counts_as_much_as_a_common_one():
     boxes = np.array([[0, 0, 300, 300]] * 50 + [[0, 0, 40, 40]] * 2)
-    objects = ObjectSizes(boxes, np.r_[np.zeros(50), 1, 1], np.array([[1000, 750]] * 52), "your boxes")
+    objects = ObjectSizes(boxes, np.r_[np.zeros(50), 1, 1], np.array([[1000, 750]] * 52), guessed=False)
     assert choose_scale(objects, FeatureSettings(), True, True).size == 784
 
 

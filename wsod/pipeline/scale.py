@@ -20,6 +20,8 @@ CELL = 14
 """Input pixels. The rules below are set for the default backbone's cells."""
 SMALL_SHARE = 0.25
 """The choice serves the objects at this quantile of size, with each class counting alike."""
+GUESSED_SHARE = 0.7
+"""Guesses miss the smallest objects and join neighbours, so the true size is taken to be this share of theirs."""
 ENOUGH_CELLS = 2.5
 TOO_FEW_CELLS = 1.0
 """Objects that stay below this at the largest size get tiles."""
@@ -36,8 +38,7 @@ class ObjectSizes:
     classes: np.ndarray
     sizes: np.ndarray
     """(n, 2): the width and height of each box's image."""
-    source: str
-    """Such as "your boxes"."""
+    guessed: bool
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ def choose_scale(objects: ObjectSizes, base: FeatureSettings, may_enlarge: bool,
     _, classes, counts = np.unique(objects.classes, return_inverse=True, return_counts=True)
     sides, long_sides = np.sqrt(area(objects.boxes)), objects.sizes.max(axis=1)
     share = np.quantile(sides / long_sides, SMALL_SHARE, weights=1 / counts[classes], method="inverted_cdf")
-    found = f"as the smaller objects, by {objects.source}, span {share:.0%} of a picture's long side"
+    source = "the first guesses" if objects.guessed else "your boxes"
+    found = f"as the smaller objects, by {source}, span {share:.0%} of a picture's long side"
+    share *= GUESSED_SHARE if objects.guessed else 1
     if share * base.size >= ENOUGH_CELLS * CELL:
         return Scale(base.size, 0, found)
     long_side, filled = np.median(long_sides), np.median(objects.sizes.min(axis=1) / long_sides)
@@ -98,7 +101,7 @@ def settle_scale(folder: Path, source: Path, settings: RunSettings, corrections:
     if records.header.kind == "detections":
         guessed = confident_detections(records)
         sizes = records.arrays["sizes"][guessed.box_images]
-        objects = ObjectSizes(guessed.boxes, guessed.box_classes, sizes, "the first guesses")
+        objects = ObjectSizes(guessed.boxes, guessed.box_classes, sizes, guessed=True)
         basis = [records.header.classes, records.header.settings["sources"]]
     else:
         objects = _drawn_sizes(records, corrections)
@@ -127,4 +130,4 @@ def _drawn_sizes(records: Records, corrections: Corrections) -> ObjectSizes:
         as_boxes([instance.box for instance, _ in drawn]),
         [class_key(instance.name) for instance, _ in drawn],
     )
-    return ObjectSizes(boxes, np.array(names), records.arrays["sizes"][[row for _, row in drawn]], "your boxes")
+    return ObjectSizes(boxes, np.array(names), records.arrays["sizes"][[row for _, row in drawn]], guessed=False)
