@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 
 def rows_for(data: Dataset, test: Dataset) -> list[Row]:
-    """The first six lead from tags to test detections."""
+    """The first seven lead from tags to test detections."""
     files = {"DATA": str(data.source), "TEST": str(test.source), "PHOTO": str(test.root / test.paths[0])}
     n_data, n_tagged, n_test = len(data.entries), sum(bool(entry.tags) for entry in data.entries), len(test.entries)
 
@@ -48,11 +48,15 @@ def rows_for(data: Dataset, test: Dataset) -> list[Row]:
         row("features", "features DATA --proposals proposals.h5 --flip -o features.h5", "backbone", 2 * n_data),
         row("train", "train features.h5 --labels DATA -o linear.h5"),
         row("masks", "masks linear.h5 features.h5 --labels DATA -o masks.h5", "segmenter", n_tagged),
-        row("refine", "refine linear.h5 features.h5 --labels DATA --masks masks.h5 -o model.h5"),
+        row("prior", "prior DATA -o prior.h5"),
+        row("refine", "refine linear.h5 features.h5 --labels DATA --masks masks.h5 --prior prior.h5 -o model.h5"),
         row("detect, pictures", "detect model.h5 TEST -o direct.h5", "backbone", n_test),
         row("detect, features", "detect model.h5 features.h5 -o detections.h5"),
         row("detect, one picture", "detect model.h5 PHOTO", "backbone", 1),
         Row("Python API", [files["TEST"]], "backbone", n_test, API),
+        row("detect, in tiles", "detect model.h5 PHOTO --tile 256"),
+        row("export, ONNX", "export model.h5 --format onnx -o model.onnx"),
+        row("detect, ONNX", "detect model.onnx PHOTO", "backbone", 1),
         row("eval", "eval direct.h5 --truth TEST"),
         row("export", "export direct.h5 --format yolo -o yolo"),
         row("report", "report direct.h5 --truth TEST -o direct.html"),

@@ -1,6 +1,7 @@
 """Every stage under SIGKILL, a full disk and a twin job: `make test-slow`."""
 
 import multiprocessing
+import os
 import random
 import resource
 import shutil
@@ -16,7 +17,7 @@ from wsod.cli import main
 from wsod.head import training
 
 pytestmark = pytest.mark.slow
-N_KILLS = 20
+N_KILLS = int(os.environ.get("N_KILLS", 20))
 STAGES = "proposals", "features", "train", "masks", "refine", "detect"
 
 # Children are forked with the libraries loaded, so that kills land in a stage's work and not in its imports.
