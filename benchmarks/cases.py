@@ -36,12 +36,12 @@ def write_case(case: Case, source: Dataset, folder: Path) -> Path:
     for index, entry in enumerate(entries):
         scale = _write_picture(source.root / entry.path, folder / f"{index}.jpg", case.side)
         images.append({"id": index, "file_name": f"{index}.jpg"})
-        for own in entry.instances:
-            column = common.index(own.name) if own.name in common else case.n_classes
+        for instance in entry.instances:
+            column = common.index(instance.name) if instance.name in common else case.n_classes
             if case.n_classes > len(common):
-                column = dealt.setdefault((index, own.name), len(dealt) % case.n_classes)
+                column = dealt.setdefault((index, instance.name), len(dealt) % case.n_classes)
             if column < case.n_classes:
-                x0, y0, x1, y1 = (scale * side for side in own.box)
+                x0, y0, x1, y1 = (scale * side for side in instance.box)
                 box = [x0, y0, x1 - x0, y1 - y0]
                 annotations.append({"id": len(annotations), "image_id": index, "category_id": column, "bbox": box})
     categories = [{"id": column, "name": f"class{column}"} for column in range(case.n_classes)]
@@ -57,7 +57,7 @@ def _write_picture(source: Path, target: Path, side: int | None) -> float:
         return 1
     with Image.open(source) as image:
         scale = side / max(image.size)
-        pixels = np.asarray(image.convert("RGB").resize([round(scale * own) for own in image.size]))
+        pixels = np.asarray(image.convert("RGB").resize([round(scale * length) for length in image.size]))
     # A sensor's noise, without which an enlarged picture would be far quicker to decode than a photo.
     noise = np.random.default_rng(0).integers(0, 8, (*pixels.shape[:2], 1), np.uint8)
     Image.fromarray(np.minimum(pixels, 248) + noise).save(target, quality=90)

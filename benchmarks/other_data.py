@@ -80,7 +80,7 @@ def folder(images: Path, annotations: Path, out: Path, name: str, negatives: Pat
     sizes = read_records(out / "proposals.h5", "proposals").arrays["sizes"]
     truth = zip(dataset.objects([name]), sizes, strict=True)
     corlocs["whole picture"] = np.mean(
-        [pairwise_iou(as_boxes([0, 0, *size]), own.boxes).max() >= 0.5 for own, size in truth if len(own.boxes)]
+        [pairwise_iou(as_boxes([0, 0, *size]), found.boxes).max() >= 0.5 for found, size in truth if len(found.boxes)]
     )
     print(f"{name}, CorLoc:", ", ".join(f"{kind} {100 * value:.1f}" for kind, value in corlocs.items()))
 

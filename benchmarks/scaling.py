@@ -27,15 +27,15 @@ def synthesise(
     folder.mkdir(parents=True, exist_ok=True)
     for index, name in enumerate(names):
         (folder / name).write_bytes(b"P5 2 2 255\n" + index.to_bytes(4))
-    rows = [f"{name},class{column}\n" for name, own in zip(names, tags, strict=True) for column in own]
+    rows = [f"{name},class{column}\n" for name, columns in zip(names, tags, strict=True) for column in columns]
     (folder / "tags.csv").write_text("image,label\n" + "".join(rows))
 
     def record(index: int) -> Record:
-        own = np.random.default_rng(index)
-        cells = noise[own.integers(4096) :][: side * side].reshape(side, side, -1).copy()
-        for column, (x, y) in zip(tags[index], own.integers(0, side - PATCH + 1, (2, 2)), strict=False):
+        generator = np.random.default_rng(index)
+        cells = noise[generator.integers(4096) :][: side * side].reshape(side, side, -1).copy()
+        for column, (x, y) in zip(tags[index], generator.integers(0, side - PATCH + 1, (2, 2)), strict=False):
             cells[y : y + PATCH, x : x + PATCH] += patterns[column]
-        boxes = np.sort(own.uniform(0, side - 1, (n_boxes, 2, 2)), axis=1) + [[0], [1]]  # noqa: RUF005
+        boxes = np.sort(generator.uniform(0, side - 1, (n_boxes, 2, 2)), axis=1) + [[0], [1]]  # noqa: RUF005
         grid = np.array([side, side])
         return {"boxes": np.float32(boxes.reshape(-1, 4)), "sizes": grid, "grids": grid, "cells": np.vstack(cells)}
 

@@ -118,12 +118,14 @@ def search(model: Path, features: Path, count: int) -> None:
     maps = [(scaling(image["cells"]).numpy() @ weights).reshape(*image["grids"][::-1], -1) for image in images]
     best_boxes(maps[0], 1, 0), best_box(maps[0][..., 0])
     for factor in (1, 2):
-        larger = [zoom(own, (factor, factor, 1), order=1) for own in maps[: -(-count // factor**2)]]
-        planes = [own[..., column] for own in larger for column in range(own.shape[2])]
-        ours, exhaustive = core_timed(lambda: [best_boxes(own, 1, 0) for own in larger])  # noqa: B023
-        _, several = core_timed(lambda: [best_boxes(own, DEFAULT_TOP, DetectSettings.nms) for own in larger])  # noqa: B023
+        larger = [zoom(grid, (factor, factor, 1), order=1) for grid in maps[: -(-count // factor**2)]]
+        planes = [grid[..., column] for grid in larger for column in range(grid.shape[2])]
+        ours, exhaustive = core_timed(lambda: [best_boxes(grid, 1, 0) for grid in larger])  # noqa: B023
+        _, several = core_timed(lambda: [best_boxes(grid, DEFAULT_TOP, DetectSettings.nms) for grid in larger])  # noqa: B023
         bounded, branching = core_timed(lambda: [best_box(plane) for plane in planes])  # noqa: B023
-        np.testing.assert_allclose([scores[0] for own in ours for _, scores in own], np.array(bounded)[:, 0], atol=1e-4)
+        np.testing.assert_allclose(
+            [scores[0] for found in ours for _, scores in found], np.array(bounded)[:, 0], atol=1e-4
+        )
         each = 1000 / len(planes)
         print(
             f"{max(larger[0].shape[:2])} cells a side, ms a class: exhaustive {exhaustive * each:.2f} "

@@ -37,8 +37,11 @@ def table(scores: dict[str, dict], figure: str, published: dict[str, float]) -> 
     columns = scores.values()
     return [
         ["class", *(HEADINGS[column] for column in scores)],
-        *([name, *(percent(own["classes"][name][figure]) for own in columns)] for name in scores["lsvm"]["classes"]),
-        ["mean", *(percent(own[figure]) for own in columns)],
+        *(
+            [name, *(percent(column["classes"][name][figure]) for column in columns)]
+            for name in scores["lsvm"]["classes"]
+        ),
+        ["mean", *(percent(column[figure]) for column in columns)],
         ["paper's mean (VOC2007)", *(str(published.get(column, "-")) for column in scores)],
     ]
 

@@ -19,7 +19,7 @@ def main(data: Path, count: int, table: Path) -> None:
         writer = csv.writer(file)
         writer.writerow(["filename", "class", "xmin", "ymin", "xmax", "ymax"])
         for entry in (dataset.entries[index] for index in chosen):
-            writer.writerows([entry.path, own.name, *own.box] for own in entry.instances if not own.difficult)
+            writer.writerows([entry.path, true.name, *true.box] for true in entry.instances if not true.difficult)
 
 
 if __name__ == "__main__":

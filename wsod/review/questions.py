@@ -13,7 +13,7 @@ from wsod.artifacts.corrections import read_corrections
 from wsod.artifacts.json_files import read_json, write_json
 from wsod.datasets.corrections import Corrections
 from wsod.datasets.model import Box
-from wsod.review.ranking import Ranking
+from wsod.review.ranking import ImageRanking
 from wsod.review.run import ReviewedRun
 
 ROUND = "review.json"
@@ -104,7 +104,7 @@ class Questions:
         run, digests = self.run, self.run.records.catalogue.digests
         taken = boxed_digests(read_corrections(run.folder)) | {question.digest for question in self.chosen}
         labels = None if run.labels is None else run.labels[[run.rows[digest] for digest in digests]]
-        ranking = Ranking(run.records, labels, [row for row, digest in enumerate(digests) if digest in taken])
+        ranking = ImageRanking(run.records, labels, [row for row, digest in enumerate(digests) if digest in taken])
         return [ranking.of_class(column) for column in range(len(run.classes))]
 
     def _save(self) -> None:

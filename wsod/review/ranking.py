@@ -37,7 +37,7 @@ def rank_images(guesses: Records, labels: np.ndarray | None = None, boxed: Colle
     labels: (n_images, n_classes) tags by row; 1 present, −1 absent, 0 unknown. Without them the boxes decide.
     boxed: the rows that have people's boxes already. They do not come, and images that look like them come later.
     """
-    ranking = Ranking(guesses, labels, boxed)
+    ranking = ImageRanking(guesses, labels, boxed)
     queues = {column: ranking.of_class(column) for column in range(len(guesses.header.classes))}
     while queues:
         for column in list(queues):
@@ -47,7 +47,7 @@ def rank_images(guesses: Records, labels: np.ndarray | None = None, boxed: Colle
                 yield Pick(row, column)
 
 
-class Ranking:
+class ImageRanking:
     """The queues behind `rank_images`, which has the parameters. An image that one class takes is gone for all."""
 
     def __init__(self, guesses: Records, labels: np.ndarray | None, boxed: Collection[int]) -> None:
