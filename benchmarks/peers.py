@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnxruntime
 import torch
 from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -20,6 +19,7 @@ from wsod.networks.devices import fast_dtype, normalised_pixels
 from wsod.networks.segmenter import Segmenter
 from wsod.networks.weights import backbone_folder, segmenter_folder
 from wsod.proposals import opencv_engine
+from wsod.runtime.quiet_onnx import onnxruntime
 from wsod.settings import FeatureSettings, MaskSettings
 
 CPU = torch.device("cpu")

@@ -56,7 +56,7 @@ def test_mistakes(here, command, message):
 
 def test_a_class_without_negatives_is_refused_before_any_work(here):
     (here / "tags.csv").write_text("image,label\ntrain000,fish\ntrain001,fish;house\n")
-    assert "no negative picture for the class 'fish'" in refused("run", "tags.csv", "-o", "out")
+    assert "no negative picture for the class 'fish'" in refused("run", "tags.csv", "-o", "out", "--no-box-prior")
     assert not (here / "out").exists()
 
 

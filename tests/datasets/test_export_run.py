@@ -119,7 +119,7 @@ def test_a_runs_detections_keep_its_corrections_except_as_results(run, tmp_path)
     assert [name for name, _ in contents(exported(detections, "coco"), photos)["a.jpg"]] == ["dog", "owl"]
     assert contents(exported(detections, "coco", "--no-corrections"), photos)["a.jpg"][0] == ("cat", (10, 5, 30, 25))
     results = export(str(detections), str(tmp_path / "results.json"), "coco-results")
-    assert [result["score"] for result in json.loads(results.read_text())] == [0.9, 0.6, 0.8, 0.55]
+    assert [result["score"] for result in json.loads(results.read_text())] == [0.9, 0.8, 0.7, 0.6, 0.9]
 
 
 def test_only_the_images_most_worth_correcting_are_written(run):

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from conftest import refused
 from conftest import wsod as command
@@ -17,6 +16,7 @@ import wsod
 from wsod.artifacts.models import read_model, write_model
 from wsod.boxes import pairwise_iou
 from wsod.detectors.onnx_network import store_in_8_bits
+from wsod.runtime.quiet_onnx import onnxruntime
 from wsod.settings import DetectSettings
 
 

@@ -43,7 +43,7 @@ def test_seven_shards_in_any_order_give_the_file_of_one(shapes, finished, tmp_pa
 
 def test_after_download_nothing_asks_the_network(shapes, finished, tmp_path, monkeypatch):
     folders = dict(line.split("\t") for line in wsod("download").stdout.splitlines())
-    assert len(folders) == 2 and all(Path(folder, "model.safetensors").is_file() for folder in folders.values())
+    assert len(folders) == 3 and all(Path(folder, "model.safetensors").is_file() for folder in folders.values())
     asked = []
     monkeypatch.setattr(socket.socket, "connect", lambda *arguments: asked.append(arguments))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *arguments, **_: asked.append(arguments))

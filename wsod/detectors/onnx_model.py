@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from wsod.artifacts.files import Header
 from wsod.artifacts.records import Record
@@ -12,6 +11,7 @@ from wsod.boxes import rescale
 from wsod.datasets.images import LoadedImage
 from wsod.detectors.selection import Classes, detection_record
 from wsod.errors import UserError
+from wsod.runtime.quiet_onnx import onnxruntime
 from wsod.runtime.threads import core_count
 from wsod.settings import DetectSettings
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
@@ -17,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from wsod.head.network import Head
 from wsod.networks.backbone import Backbone
+from wsod.runtime.quiet_onnx import onnxruntime
 
 OPSET = 18
 """The first with antialiased resizing."""

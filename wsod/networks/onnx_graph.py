@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
+
+from wsod.runtime.quiet_onnx import onnxruntime
 
 WEIGHT_LEVELS = 63
 """Seven bits: without VNNI, a processor adds pairs of products in 16 bits, which larger weights overflow."""
