@@ -21,9 +21,9 @@ def test_voc_mini(tmp_path):
         pytest.fail(f"{voc_mini} is not there. Set VOC_MINI to the seven-class subset of docs/results.md.", False)
     val = read_dataset(voc_mini / "val.txt")
     scores = run(read_dataset(voc_mini / "train.txt"), tmp_path, test=val).scores
-    assert scores["test-linear-detections.h5"].mean.map >= 0.42
-    assert scores["test-detections.h5"].mean.map >= 0.58
-    assert scores["detections.h5"].mean.corloc >= 0.78
+    assert scores["test-linear-detections.h5"].mean.map >= 0.51
+    assert scores["test-detections.h5"].mean.map >= 0.66
+    assert scores["detections.h5"].mean.corloc >= 0.9
 
     confident, labels = (
         confident_detections(read_records(tmp_path / "test-detections.h5", "detections")),
@@ -31,4 +31,4 @@ def test_voc_mini(tmp_path):
     )
     shown = np.zeros(labels.shape, bool)
     shown[confident.box_images, confident.box_classes] = True
-    assert shown[labels > 0].mean() >= 0.7 and shown[labels < 0].mean() <= 0.03
+    assert shown[labels > 0].mean() >= 0.88 and shown[labels < 0].mean() <= 0.03

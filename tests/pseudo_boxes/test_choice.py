@@ -74,7 +74,7 @@ def test_a_rejected_box_goes_and_an_accepted_one_stays(finished, guess):
 
 def test_one_box_stands_for_each_object_and_a_part_is_not_one():
     boxes = as_boxes([(0, 0, 10, 10), (0, 0, 10, 11), (2, 2, 5, 5), (20, 0, 30, 10), (40, 0, 50, 10)])
-    found, scores = distinct_boxes(boxes, np.array([2, 2, 0, 1, -4], np.float32))
+    found, scores = distinct_boxes(boxes, np.array([2, 2, -1, 1, -4], np.float32))
     assert found.tolist() == [[0, 0, 10, 10.5], [20, 0, 30, 10]] and scores[0] > scores[1]
 
 
