@@ -18,7 +18,9 @@ pytestmark = pytest.mark.accuracy
 def test_voc_mini(tmp_path):
     voc_mini = Path(os.environ.get("VOC_MINI", SHARED / "voc-mini"), "ImageSets/Main")
     if not voc_mini.is_dir():
-        pytest.fail(f"{voc_mini} is not there. Set VOC_MINI to the seven-class subset of docs/results.md.", False)
+        pytest.fail(
+            f"{voc_mini} is not there. Set VOC_MINI to a folder with the seven VOC classes of docs/results.md.", False
+        )
     val = read_dataset(voc_mini / "val.txt")
     scores = run(read_dataset(voc_mini / "train.txt"), tmp_path, test=val).scores
     assert scores["test-linear-detections.h5"].mean.map >= 0.51

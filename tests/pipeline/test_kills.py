@@ -53,7 +53,9 @@ def content(path):
 
 
 def same(a, b):
-    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
+    """A model's checks are NaN where they do not apply."""
+    floats = {name: np.asarray(a[name]).dtype.kind == "f" for name in a}
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name], equal_nan=floats[name]) for name in a)
 
 
 @pytest.fixture(scope="module")
