@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from conftest import wsod
 from PIL import Image
 
+from wsod.artifacts.models import read_model
+from wsod.artifacts.records import read_records
 from wsod.boxes import tile_windows
 from wsod.datasets.images import LoadedImage
 from wsod.networks.backbone import View
@@ -59,3 +62,16 @@ def test_a_stitched_map_is_the_map_of_the_whole_image():
     image = Image.fromarray(colours.repeat(10, axis=0).repeat(10, axis=1))
     plain, mirrored = Stitcher(backbone, 80)(LoadedImage(image, image.size), flip=True)
     assert np.array_equal(plain.cells, colours) and np.array_equal(mirrored.cells, colours[:, ::-1])
+
+
+def test_a_run_in_tiles_gives_a_model_that_remembers_them(shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr("wsod.head.training.MIN_STEPS", 5)
+    (few := shapes / "tiled.txt").write_text("\n".join((shapes / "train.txt").read_text().split()[:2]))
+    wsod(
+        "run", few, "-o", tmp_path, "--size", 112, "--tile", 340, "--preset", "fast", "--mode", "single", "--epochs", 1
+    )
+    features = read_model(tmp_path / "model.h5").settings.features
+    assert (features.size, features.tile) == (112, 340)
+    assert read_records(tmp_path / "features.h5", "features").arrays["grids"].max() > 8
+    assert (np.diff(read_records(tmp_path / "prior.h5", "prior").arrays["offsets"]) > 576).all()
+    assert "train000.jpg" in wsod("detect", tmp_path / "model.h5", few, "--min-score", 0).stdout
