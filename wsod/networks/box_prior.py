@@ -19,6 +19,7 @@ from wsod.boxes import area, clip, pairwise_iou, rescale, tile_windows
 from wsod.datasets.images import LoadedImage
 from wsod.errors import UserError
 from wsod.kernels.nms import nms
+from wsod.networks.blocks import Block
 from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
 from wsod.networks.prior_records import OBJECTNESS, name_logits
 from wsod.networks.self_check import CPU, first_that_agrees, trial_image
@@ -64,6 +65,16 @@ class NameEncoder:
     def towers(self) -> Any:
         return getattr(self.model, self.model.config.model_type)
 
+    def image_blocks(self) -> tuple[list[Block], int, str]:
+        """Those of the image side, with their number of heads and the name of their activation."""
+        config, layers = self.model.config.vision_config, self.towers.vision_model.encoder.layers
+        activation = {"quick_gelu": "QuickGelu", "gelu": "Gelu"}[config.hidden_act]
+        return list(map(Block.of_owl, layers)), config.num_attention_heads, activation
+
+    def replace_image_blocks(self, run: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        stack = self.towers.vision_model.encoder
+        stack.layers, stack.forward = None, lambda inputs_embeds, **_: BaseModelOutput(run(inputs_embeds))
+
 
 class BoxPrior:
     """The detector's image side, in the fastest form that passes its self-check on this machine."""
@@ -78,7 +89,7 @@ class BoxPrior:
 
         faster: dict[str, Callable[[], Any]] = {} if device.type == "cpu" else {f"on {device}": partial(moved, device)}
         if fast_dtype(CPU) == torch.bfloat16:
-            faster["in bfloat16"] = partial(moved, CPU)
+            faster["with the layers for bfloat16"] = lambda: _with_integers(NameEncoder(folder))
         faster["with ONNX Runtime"] = lambda: _with_onnx(NameEncoder(folder))
         with one_image_a_core():
             self.model = first_that_agrees(
@@ -126,21 +137,20 @@ class BoxPrior:
         return [values[0].float().cpu().numpy() for values in (boxes, normalize(head.dense0(tokens), dim=-1), cues)]
 
 
-def _with_onnx(encoder: NameEncoder) -> Any:
-    from wsod.networks.onnx_blocks import Block, OnnxBlocks
+def _with_integers(encoder: NameEncoder) -> Any:
+    from wsod.networks.int8.packed import pack_linears
+    from wsod.networks.int8.vit import IntegerBlock
 
-    stack, config = encoder.towers.vision_model.encoder, encoder.model.config.vision_config
-    blocks = [
-        Block(
-            layer.layer_norm1,
-            [layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj],
-            layer.self_attn.out_proj,
-            layer.layer_norm2,
-            layer.mlp.fc1,
-            layer.mlp.fc2,
-        )
-        for layer in stack.layers
-    ]
-    run = OnnxBlocks(blocks, config.num_attention_heads, {"quick_gelu": "QuickGelu", "gelu": "Gelu"}[config.hidden_act])
-    stack.forward = lambda inputs_embeds, **_: BaseModelOutput(run(inputs_embeds)[0])
+    blocks, n_heads, activation = encoder.image_blocks()
+    stack = torch.nn.Sequential(*(IntegerBlock(block, n_heads, activation) for block in blocks))
+    encoder.replace_image_blocks(lambda tokens: stack(tokens.contiguous()))
+    pack_linears(encoder.model.box_head)
+    return encoder.model.bfloat16()
+
+
+def _with_onnx(encoder: NameEncoder) -> Any:
+    from wsod.networks.onnx_blocks import OnnxBlocks
+
+    stack = OnnxBlocks(*encoder.image_blocks())
+    encoder.replace_image_blocks(lambda tokens: stack(tokens)[0])
     return encoder.model

@@ -1,25 +1,12 @@
 """A transformer's blocks as one ONNX Runtime graph with 8-bit products, for CPUs that `int8` does not serve."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from wsod.networks.blocks import Block
 from wsod.networks.onnx_graph import Graph
-
-
-class Block(NamedTuple):
-    """x += gains[0] * proj(attention(norm1(x))), then x += gains[1] * fc2(activation(fc1(norm2(x))))."""
-
-    norm1: nn.LayerNorm
-    qkv: Sequence[nn.Linear]
-    """One layer for all three, or a layer each."""
-    proj: nn.Linear
-    norm2: nn.LayerNorm
-    fc1: nn.Linear
-    fc2: nn.Linear
-    gains: tuple[Tensor | float, Tensor | float] = (1.0, 1.0)
 
 
 class OnnxBlocks:
@@ -30,8 +17,7 @@ class OnnxBlocks:
         graph, watched = Graph(), []
         tokens = graph.input("tokens", [1, None, blocks[0].proj.out_features])
         for index, block in enumerate(blocks):
-            weights, biases = (torch.cat([getattr(part, name) for part in block.qkv]) for name in ("weight", "bias"))
-            normed, weights, biases = graph.equalised(tokens, block.norm1, weights, biases)
+            normed, weights, biases = graph.equalised(tokens, block.norm1, block.qkv.weight, block.qkv.bias)
             queries, keys, values = map(graph.linear, [normed] * 3, weights.chunk(3), biases.chunk(3))
             mixed = graph.attention(queries, keys, values, n_heads)
             tokens = graph.add("Add", tokens, graph.linear(mixed, *_scaled(block.proj, block.gains[0])))

@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from wsod.networks.attention import AttentionTap
-from wsod.networks.onnx_blocks import Block, OnnxBlocks
+from wsod.networks.blocks import Block
+from wsod.networks.onnx_blocks import OnnxBlocks
 
 
 class OnnxVitBlocks(nn.Module):
@@ -14,7 +15,7 @@ class OnnxVitBlocks(nn.Module):
     def __init__(self, blocks: Any, tap: AttentionTap) -> None:
         super().__init__()
         self.tap, self.n_heads = tap, blocks[0].attn.num_heads
-        self.blocks = OnnxBlocks(list(map(_layers, blocks)), self.n_heads, "Gelu", tap.n_watched)
+        self.blocks = OnnxBlocks(list(map(Block.of_dinov2, blocks)), self.n_heads, "Gelu", tap.n_watched)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """tokens: (n_images, n_tokens, width)."""
@@ -22,8 +23,3 @@ class OnnxVitBlocks(nn.Module):
         for queries, keys in zip(watched[::2], watched[1::2], strict=True):
             self.tap.read_products(queries, keys, self.n_heads)
         return tokens
-
-
-def _layers(block: Any) -> Block:
-    gains = block.ls1.gamma, block.ls2.gamma
-    return Block(block.norm1, [block.attn.qkv], block.attn.proj, block.norm2, block.mlp.fc1, block.mlp.fc2, gains)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from wsod.kernels.reductions import sortable, sum_of
-from wsod.networks.int8.numbers import bits_of, from_bfloat16, gelu, kernel, to_bfloat16
+from wsod.networks.int8.numbers import GELU_RATES, bits_of, from_bfloat16, gelu, kernel, to_bfloat16
 
 
 class Coded(NamedTuple):
@@ -59,12 +59,20 @@ class IntegerLinear:
 
 
 class IntegerMlp:
-    def __init__(self, norm: nn.LayerNorm, first: nn.Linear, second: nn.Linear, gains: Tensor | float = 1.0) -> None:
+    def __init__(
+        self,
+        norm: nn.LayerNorm,
+        first: nn.Linear,
+        second: nn.Linear,
+        gains: Tensor | float = 1.0,
+        activation: str = "Gelu",
+    ) -> None:
+        self.rates = GELU_RATES[activation]
         self.first, self.second = IntegerLinear(first, norm), IntegerLinear(second, gains=gains)
 
     def add_to(self, tokens: Tensor) -> None:
         """tokens += gains * second(gelu(first(norm(tokens))))"""
-        add(self.second(_code_gelu(self.first.of_normalised(tokens))), tokens)
+        add(self.second(_code_gelu(self.first.of_normalised(tokens), *self.rates)), tokens)
 
 
 def add(sums: Sums, tokens: Tensor) -> None:
@@ -135,12 +143,12 @@ def _code_normalised(tokens: np.ndarray, affine: np.ndarray, eps: np.float32) ->
 
 
 @kernel
-def _code_gelu(sums: Sums) -> Coded:
+def _code_gelu(sums: Sums, linear: np.float32, cubic: np.float32) -> Coded:
     coded, values = _empty(sums.products.shape)
     for row in range(len(sums.products)):
         _get(sums, row, values)
         for k in range(len(values)):
-            values[k] = gelu(values[k])
+            values[k] = gelu(values[k], linear, cubic)
         _put(values, coded, row)
     return coded
 

@@ -10,7 +10,11 @@ kernel = njit(fastmath=IN_ORDER, error_model="numpy")
 """Rounding to 8 bits can turn a difference in the last bit into one of a percent."""
 
 LOG2_E = np.float32(np.log2(np.e))
-GELU_RATES = np.float32(-np.sqrt(8 / np.pi) * LOG2_E) * np.array([1, 0.044715], np.float32)
+GELU_RATES = {
+    "Gelu": np.float32(-np.sqrt(8 / np.pi) * LOG2_E) * np.array([1, 0.044715], np.float32),
+    "QuickGelu": -LOG2_E * np.array([1.702, 0], np.float32),
+}
+"""Each is x / (1 + 2^(a x + b x³)) for these a and b. The first is within 5e-4 of the exact GELU."""
 
 
 def bits_of(values: torch.Tensor) -> np.ndarray:
@@ -38,7 +42,6 @@ def power_of_two(power: np.float32) -> np.float32:
 
 
 @kernel
-def gelu(value: np.float32) -> np.float32:
-    """Its tanh form, which is within 5e-4 of the exact one."""
-    power = value * (GELU_RATES[0] + GELU_RATES[1] * value * value)
+def gelu(value: np.float32, linear: np.float32, cubic: np.float32) -> np.float32:
+    power = value * (linear + cubic * value * value)
     return value / (np.float32(1) + power_of_two(min(max(power, np.float32(-60)), np.float32(60))))

@@ -6,6 +6,7 @@ from typing import Any
 from timm.layers import Attention
 from torch import Size, Tensor, nn
 
+from wsod.networks.blocks import Block
 from wsod.networks.int8.attention import attend
 from wsod.networks.int8.integers import IntegerLinear, IntegerMlp, add, by_head
 from wsod.networks.int8.packed import pack_linears
@@ -14,7 +15,7 @@ from wsod.networks.int8.packed import pack_linears
 def speed_up(model: Any, integers: bool) -> None:
     """The model is in float32, and must then be turned to bfloat16. Only a DINOv2 can have `integers`."""
     if integers:
-        model.blocks = nn.Sequential(*map(IntegerBlock, model.blocks))
+        model.blocks = nn.Sequential(*(IntegerBlock(Block.of_dinov2(b), b.attn.num_heads) for b in model.blocks))
         _remember_positions(model)
     for module in list(model.modules()):
         if _is_plain(getattr(module, "attn", None)) and module in getattr(model, "blocks", ()):
@@ -46,14 +47,15 @@ class CachedAttention(nn.Module):
 
 
 class IntegerBlock(nn.Module):
-    """A block of DINOv2, which writes over its input."""
+    """It writes over its input."""
 
-    def __init__(self, block: Any) -> None:
+    def __init__(self, block: Block, n_heads: int, activation: str = "Gelu") -> None:
         super().__init__()
-        self.width, self.scale = block.attn.head_dim, block.attn.scale
-        self.qkv = IntegerLinear(block.attn.qkv, block.norm1)
-        self.proj = IntegerLinear(block.attn.proj, gains=block.ls1.gamma)
-        self.mlp = IntegerMlp(block.norm2, block.mlp.fc1, block.mlp.fc2, block.ls2.gamma)
+        self.width = block.proj.in_features // n_heads
+        self.scale = self.width**-0.5
+        self.qkv = IntegerLinear(block.qkv, block.norm1)
+        self.proj = IntegerLinear(block.proj, gains=block.gains[0])
+        self.mlp = IntegerMlp(block.norm2, block.fc1, block.fc2, block.gains[1], activation)
         self.attn = nn.ModuleDict({"attn_drop": nn.Identity()})
 
     def forward(self, tokens: Tensor) -> Tensor:
