@@ -121,6 +121,8 @@ def test_percentages_are_refused(tmp_path):
     scenes = scaled({image: placed * 5 for image, placed in BOXES.items()}, 100 / 64, 100 / 48)
     with pytest.raises(UserError, match="as percentages would"):
         read(FORMS["table"](put(tmp_path, size=(320, 240)), scenes))
+    in_fractions = read(FORMS["table"](tmp_path, scaled(scenes, 1 / 320, 1 / 240)))
+    assert len(in_fractions.entries[0].instances) == len(scenes["a.jpg"]) and "percentages" not in said(in_fractions)
 
 
 @pytest.mark.parametrize("form", ["json lines", "coco", "createml", "labelme", "label studio"])

@@ -124,6 +124,8 @@ class Dataset:
     """What was understood in a way that the user should know of."""
     problems: list[str] = field(default_factory=list)
     """What was passed over."""
+    scaled: bool = False
+    """Whether wsod itself turned the boxes into pixels, so that their unit is not in doubt."""
 
     @property
     def paths(self) -> list[str]:

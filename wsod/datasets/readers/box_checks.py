@@ -26,6 +26,7 @@ def settle_boxes(dataset: Dataset) -> Dataset:
     count = _drop_boxes(dataset, is_placeholder)
     if _in_fractions(dataset):
         _scale_fractions(dataset)
+        dataset.scaled = True
         notes.append(f"{dataset.source} gives its boxes as fractions of the pictures' width and height.")
     else:
         count += _drop_boxes(dataset, WHOLE.__eq__)
@@ -130,10 +131,10 @@ def _check_units(dataset: Dataset) -> list[str]:
     if sum(box[0] >= size[0] or box[1] >= size[1] for box, size in sample) > len(sample) / 3:
         raise UserError(f"Many boxes of {dataset.source} lie wholly outside their pictures.\n{IN_PIXELS}")
     largest = max(max(box) for entry in dataset.entries for box in _boxes(entry))
-    if 50 < largest <= 100.5 and all(min(size) >= 200 for _, size in sample):
+    if not dataset.scaled and 50 < largest <= 100.5 and all(min(size) >= 200 for _, size in sample):
         fault = f"All boxes of {dataset.source} lie within 100 pixels of the top left corner, as percentages would."
         if len(sample) >= MIN_BOXES_FOR_PERCENT:
-            raise UserError(f"{fault}\n{IN_PIXELS}")
+            raise UserError(f"{fault}\nGive the boxes as fractions of the pictures' width and height.")
         return [f"{fault} They are read as pixels."]
     if all(max(box[0], box[1], size[0] - box[2], size[1] - box[3]) <= 1 for box, size in sample):
         return [f"The boxes of {dataset.source} cover their whole pictures. If they stand for tags, remove them."]

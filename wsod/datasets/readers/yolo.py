@@ -54,7 +54,7 @@ def read_yolo(source: Source) -> Dataset:
         problems += _passed_over(place, {label_path(usual) for usual in listed})
     if any(entry.tags is not None for entry in entries):
         problems += unused_classes(source.given, list(names.values()), entries)
-    return Dataset(source.given, root, entries, notes=unlabelled + notes, problems=problems)
+    return Dataset(source.given, root, entries, notes=unlabelled + notes, problems=problems, scaled=True)
 
 
 def _passed_over(place: Path, read: set[Path]) -> list[str]:
