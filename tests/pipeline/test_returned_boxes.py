@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 from samples import detections_file, paint, write
 
 from wsod.artifacts.corrections import read_corrections, save_boxes, save_judgement
+from wsod.artifacts.run_tags import write_run_tags
 from wsod.datasets import read_dataset
 from wsod.datasets.corrections import Judgement
 from wsod.datasets.model import Instance
@@ -28,6 +30,7 @@ class Run:
         self.training = _hashed(self.data, RunSettings())
         self.digests = dict(zip(self.data.paths, self.training.digests, strict=True))
         self.detect()
+        write_run_tags(self.out, self.training)
 
     def detect(self, shift=0):
         keep_boxes(self.out)
@@ -97,6 +100,25 @@ def test_only_the_edited_pictures_are_corrected_and_each_as_a_whole(run, min_sco
 def test_deleting_the_weakest_box_of_the_only_picture_is_an_edit(run):
     edit = {"cat/0.jpg": run.exported()["cat/0.jpg"][:1]}
     assert run.take(edit) == edit
+
+
+def test_deleting_the_weakest_box_of_every_picture_is_an_edit(run):
+    edits = {name: boxes[:1] for name, boxes in run.exported().items()}
+    assert run.take(edits) == edits
+
+
+def test_untouched_outlines_correct_nothing_and_an_edited_picture_keeps_its_other_box(run, monkeypatch):
+    def triangles(detections, *_):
+        return [
+            [np.array([[x0 + 4, y0 + 4], [x1 - 4, y0 + 4], [x0 + 4, y1 - 4]])] for x0, y0, x1, y1 in detections.boxes
+        ]
+
+    monkeypatch.setattr("wsod.stages.export.outlines_of", triangles)
+    folder = export(run.out, run.root / "yolo", "yolo", ExportSettings(masks=True))
+    assert run.take(folder / "data.yaml") == {}
+    labels = folder / "labels/cat/0.txt"
+    labels.write_text(labels.read_text().splitlines()[0])
+    assert run.take(folder / "data.yaml") == {"cat/0.jpg": [("cat", pytest.approx(FIRST))]}
 
 
 def test_exports_of_two_runs_may_be_merged(run):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.corrections import CORRECTIONS, updating
+from wsod.artifacts.export_notes import read_notes
 from wsod.artifacts.files import digest
 from wsod.artifacts.records import read_records
 from wsod.artifacts.run_tags import RunTags
@@ -17,7 +18,7 @@ from wsod.datasets.model import Dataset, Entry, Instance
 from wsod.errors import UserError, some_of
 from wsod.matching.matcher import Listing, find_images
 from wsod.matching.truth import fitted_objects
-from wsod.pipeline.untouched import Comparison, Returned, compare_with_exports
+from wsod.pipeline.untouched import Comparison, Returned, compare_with_exports, with_outlined_boxes
 from wsod.runtime.progress import log
 
 EXPORT_SHARE = 0.1
@@ -76,6 +77,11 @@ def take_boxes(
     `machine_boxes` are the detections files that it may have been exported from.
     """
     keys, copies = [training.digests[image.row] for image in images], defaultdict(list)
+    notes = read_notes(folder)
+    images = [
+        replace(image, instances=with_outlined_boxes(key, image.instances, notes))
+        for key, image in zip(keys, images, strict=True)
+    ]
     for key, image in zip(keys, images, strict=True):
         copies[key].append(sorted(image.instances))
     stamps = {key: digest(sorted(found)) for key, found in copies.items()}
@@ -90,7 +96,7 @@ def take_boxes(
                 known.add(index)
                 corrections[key] = replace(corrections[key], imported=stamps[key])
             returned.append(given)
-        compared = compare_with_exports(returned, files, training)
+        compared = compare_with_exports(returned, files, training, notes)
         sources = _sources(images, compared, known, training)
         taken: dict[str, Correction] = {}
         for index, kind in sources.items():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from wsod.artifacts.export_notes import EARLIER_BOXES
 from wsod.artifacts.files import parts_folder, read_header, replacing
 from wsod.artifacts.run_tags import TEST_TAGS
 from wsod.datasets.model import Dataset
@@ -15,7 +16,7 @@ from wsod.datasets.readers.folders import RUN_MARKER, is_image
 from wsod.errors import UserError, some_of
 from wsod.runtime.progress import log
 
-LOCK, JOBS, EARLIER_BOXES = ".wsod-run.lock", ".wsod-jobs", "earlier-boxes"
+LOCK, JOBS = ".wsod-run.lock", ".wsod-jobs"
 TRAINING_BOXES = ("pseudo-boxes.h5", "detections.h5", "linear-detections.h5")
 TEST_BOXES = ("test-detections.h5", "test-linear-detections.h5")
 

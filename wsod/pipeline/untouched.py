@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wsod.artifacts.detections import confident_detections, stored_detections
+from wsod.artifacts.export_notes import ExportNote
 from wsod.artifacts.records import Records
 from wsod.artifacts.run_tags import RunTags
 from wsod.boxes import HIT_IOU, as_boxes, pairwise_iou
@@ -16,8 +17,6 @@ from wsod.datasets.model import Instance, class_key
 
 ROUNDING = 1.01
 """Pixels by which a side may move in a tool that keeps whole numbers."""
-CUT_DOUBT = 3
-"""Deleting the weakest boxes looks like an export with --min-score. That reading must explain this many boxes more."""
 
 
 class Boxes(NamedTuple):
@@ -71,17 +70,31 @@ class Comparison(NamedTuple):
         return bool(self.drawn or self.deleted)
 
 
+def with_outlined_boxes(key: str, instances: Sequence[Instance], notes: Sequence[ExportNote]) -> tuple[Instance, ...]:
+    """Where an outline of the image with this digest came back as it was, the box that it was made from."""
+    rows = np.reshape([row for note in notes for row in note.outlined.get(key, ())], (-1, 8))
+
+    def restored(instance: Instance) -> Instance:
+        gaps = np.abs(rows[:, :4] - instance.box).max(axis=1)
+        if gaps.min(initial=np.inf) > ROUNDING:
+            return instance
+        x0, y0, x1, y1 = rows[gaps.argmin(), 4:].tolist()
+        return instance._replace(box=(x0, y0, x1, y1))
+
+    return tuple(map(restored, instances))
+
+
 def compare_with_exports(
-    returned: Sequence[Returned], files: Sequence[Records], tags: RunTags
+    returned: Sequence[Returned], files: Sequence[Records], tags: RunTags, notes: Sequence[ExportNote]
 ) -> dict[int, Comparison]:
     """Compare each picture with the export that the `returned` ones most likely came from, by their index.
 
-    The export may be of any of the detections `files`, with or without the `tags`, and at any --min-score.
+    The export may be of any of the detections `files`, with or without the `tags`, and at a --min-score of `notes`.
     Pictures that it does not explain are tried on the others, as exports get merged. If none fits, the result is empty.
     """
     comparisons: dict[int, Comparison] = {}
-    waiting = dict(enumerate(returned))
-    while readings := [reading for records in files for reading in _readings(waiting, records, tags)]:
+    waiting, cuts = dict(enumerate(returned)), sorted({note.min_score for note in notes if note.min_score is not None})
+    while readings := [reading for records in files for reading in _readings(waiting, records, tags, cuts)]:
         _, best = min(readings, key=lambda reading: reading[0])
         comparisons |= {index: found for index, found in best.items() if found.kept or index not in comparisons}
         waiting = {index: image for index, image in waiting.items() if image.instances and not best[index].kept}
@@ -89,7 +102,7 @@ def compare_with_exports(
 
 
 def _readings(
-    returned: Mapping[int, Returned], records: Records, tags: RunTags
+    returned: Mapping[int, Returned], records: Records, tags: RunTags, cuts: Sequence[float]
 ) -> Iterator[tuple[int, dict[int, Comparison]]]:
     """For each export that a file can give, the number of boxes that it leaves unexplained, and the comparisons."""
     rows = {digest: row for row, digest in enumerate(records.catalogue.digests)}
@@ -121,9 +134,11 @@ def _readings(
         }
 
     for export_labels in (labels, None):
-        usual, cut = reading(None, export_labels), reading(min(kept_scores), export_labels)
-        yield _unexplained(usual), usual
-        yield _unexplained(cut) + CUT_DOUBT * all(not found.unexpected for found in usual.values()), cut
+        usual = reading(None, export_labels)
+        # Boxes that the usual export lacks prove a lower score, noted or not. Missing ones may have been deleted.
+        lower = [min(kept_scores)] if any(found.unexpected for found in usual.values()) else []
+        for found in (usual, *(reading(cut, export_labels) for cut in (*cuts, *lower))):
+            yield _unexplained(found), found
 
 
 def _unexplained(comparisons: Mapping[int, Comparison]) -> int:

@@ -1,7 +1,8 @@
 """Write a run's boxes, or its model, in the formats of other tools."""
 
 import json
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -9,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.corrections import CORRECTIONS, read_corrections
+from wsod.artifacts.export_notes import ExportNote, write_note
 from wsod.artifacts.files import is_hdf5, read_header
 from wsod.artifacts.outputs import claim_export_folder, claim_file, is_stream, new_folder, text_file
 from wsod.artifacts.records import Records
+from wsod.artifacts.run_tags import RUN_TAGS
 from wsod.datasets import read_dataset
 from wsod.datasets.corrections import Corrections, corrected_labels
 from wsod.datasets.model import Dataset, Tags, class_key
@@ -90,6 +93,7 @@ def export(
         _write_folder(content, output, form, settings)
     else:
         _write_file(content, output, form, settings, coco_ids)
+    _leave_note(source if source.is_dir() else source.parent, content, form, settings.min_score)
     _announce(content, output, form, settings)
     if not settings.to_correct:
         _warn_of_gaps(source, boxed, corrections, settings)
@@ -168,6 +172,17 @@ def _write_file(content: Content, output: Path, form: ExportFormat, settings: Ex
         with text_file(_config_path(output)) as stream:
             print(config, file=stream)
         log.info("Wrote %s, the project's labelling config.", _config_path(output))
+
+
+def _leave_note(folder: Path, content: Content, form: ExportFormat, min_score: float | None) -> None:
+    """Where a run's boxes alone do not show what was exported. YOLO keeps an outline in place of its box."""
+    found, outlined = content.detections, defaultdict(list)
+    if form == "yolo" and content.outlines:
+        for row, box, outline in zip(found.box_images, found.boxes.tolist(), content.outlines, strict=True):
+            points = np.vstack(outline)
+            outlined[content.digests[row]].append([*points.min(axis=0).tolist(), *points.max(axis=0).tolist(), *box])
+    if (min_score is not None or outlined) and (folder / RUN_TAGS).exists() and os.access(folder, os.W_OK):
+        write_note(folder, ExportNote(min_score, dict(outlined)))
 
 
 def _config_path(output: Path) -> Path:
