@@ -26,7 +26,7 @@ NO_GPU = torch.device("meta")
 
 @pytest.fixture(scope="module")
 def plain_backbone():
-    return Backbone(FeatureSettings.backbone, 168, CPU, attention=True, plain=True)
+    return Backbone(FeatureSettings.backbone, 168, CPU, attention=True, details=True, plain=True)
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +37,13 @@ def plain_segmenter():
 def assert_agrees(backbone, plain):
     (view, mirrored), (expected,) = backbone(IMAGE, IMAGE.size, flip=True), plain(IMAGE, IMAGE.size)
     assert relative_error(view.cells, expected.cells) < 0.16
+    assert relative_error(view.details, expected.details) < 0.16
     assert relative_error(view.attention, expected.attention) < 0.1
     assert mirrored.attention is None
 
 
 def test_this_cpus_backbone_agrees_with_float32_on_any_number_of_threads(plain_backbone, caplog):
-    backbone = Backbone(FeatureSettings.backbone, 168, CPU, attention=True)
+    backbone = Backbone(FeatureSettings.backbone, 168, CPU, attention=True, details=True)
     assert not caplog.text and (backbone.dtype == torch.bfloat16 or isinstance(backbone.model.blocks, OnnxVitBlocks))
     assert_agrees(backbone, plain_backbone)
     with one_image_a_core():
@@ -74,9 +75,9 @@ def test_the_folded_decoder_is_the_models_own(plain_segmenter, monkeypatch):
 
 def test_a_failing_gpu_and_wrong_8_bit_layers_give_way_to_onnx_runtime(plain_backbone, monkeypatch, caplog):
     monkeypatch.setattr("wsod.networks.backbone.fast_dtype", lambda _: torch.bfloat16)
-    wrong = lambda model, _: setattr(model, "blocks", model.blocks[:3])  # noqa: E731
+    wrong = lambda model, _: setattr(model, "blocks", model.blocks[::-1])  # noqa: E731
     monkeypatch.setattr("wsod.networks.int8.vit.speed_up", wrong)
-    backbone = Backbone(FeatureSettings.backbone, 168, NO_GPU, attention=True)
+    backbone = Backbone(FeatureSettings.backbone, 168, NO_GPU, attention=True, details=True)
     assert "does not work on meta" in caplog.text and "for bfloat16 here (its first result" in caplog.text
     assert isinstance(backbone.model.blocks, OnnxVitBlocks) and backbone.device == CPU
     assert_agrees(backbone, plain_backbone)
@@ -86,7 +87,7 @@ def test_without_the_private_functions_the_plain_networks_run(plain_backbone, mo
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
     for module in ("onnx_vit", "onnx_sam"):
         monkeypatch.setitem(sys.modules, f"wsod.networks.{module}", None)
-    backbone = Backbone(FeatureSettings.backbone, 168, CPU, attention=True)
+    backbone = Backbone(FeatureSettings.backbone, 168, CPU, attention=True, details=True)
     assert all(map(np.array_equal, backbone(IMAGE, IMAGE.size)[0], plain_backbone(IMAGE, IMAGE.size)[0]))
     assert not Segmenter(segmenter_folder(MaskSettings.segmenter), 256, CPU).network.own_decoder
     assert caplog.text.count("does not work with ONNX Runtime here (ModuleNotFoundError") == 2

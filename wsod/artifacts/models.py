@@ -38,6 +38,11 @@ class StoredModel:
     def refined(self) -> bool:
         return "head" in self.groups
 
+    @property
+    def uses_details(self) -> bool:
+        """Whether its head reads the backbone's earlier blocks too."""
+        return self.header.settings.get("head_details", False)
+
 
 def write_model(model: StoredModel) -> None:
     with create(model.path, model.header) as file:

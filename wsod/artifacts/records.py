@@ -28,6 +28,8 @@ RAGGED = {
     "attention": "cell_offsets",
     "cells": "cell_offsets",
     "mirror_cells": "cell_offsets",
+    "details": "cell_offsets",
+    "mirror_details": "cell_offsets",
 }
 """Fields stored flat, and the offsets that divide them among images. Any other field has a row an image."""
 

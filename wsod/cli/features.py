@@ -29,6 +29,11 @@ from wsod.settings.features import Pooling
     default=FeatureSettings.attention,
     help="Keep where a ViT's cells attend, for `refine`.",
 )
+@click.option(
+    "--details/--no-details",
+    default=FeatureSettings.details,
+    help="Keep what a ViT's earlier blocks see, for `refine`. They take three fifths of the file.",
+)
 @click.option("--flip", is_flag=True, help="Also describe each picture's mirror image.")
 @click.option(
     "--pooling",

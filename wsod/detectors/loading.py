@@ -70,6 +70,7 @@ def features_of(model: StoredModel, backbone: str | None, size: int | None = Non
     if size:
         check_feature_maps(model, "--size")
     settings = replace(stored, backbone=backbone or stored.backbone, size=size or stored.size).for_detection()
+    settings = replace(settings, details=model.uses_details) if model.settings.on_maps else settings
     if not same_weights(weights_id(settings.backbone), model.settings.backbone_id):
         raise UserError(
             f"{settings.backbone} is not the backbone that {model.path} was trained on.\n"

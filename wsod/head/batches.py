@@ -10,6 +10,7 @@ from torch import Tensor
 
 from wsod.artifacts.records import RecordView
 from wsod.boxes import area, clip
+from wsod.head.inputs import head_input
 from wsod.head.targets import Targets, assign
 from wsod.networks.devices import as_tensor
 
@@ -39,6 +40,13 @@ class TrainingImage:
     targets: Targets
     true: bool = False
     """Whether the boxes were drawn, not guessed."""
+    details: bool = False
+    """Whether the head reads the records' details."""
+
+    @property
+    def whole(self) -> Tensor:
+        """The head's input at the first scale: (1, rows, columns, n_features)."""
+        return head_input(self.features[0], self.details)[None]
 
     @property
     def sides(self) -> np.ndarray:
@@ -92,26 +100,27 @@ def build(draw: Draw, split: int = 1) -> Batch:
         whole * (MAX_CELLS / whole.prod()) ** 0.5, ROOM * (boxes[:, 2:] - boxes[:, :2]).max(axis=0, initial=0)
     )
     columns, rows = grid = np.minimum(whole, room).round().clip(min=1).astype(int)
-    fitted = []
+    inputs, fitted = [], []
     for image, given, stored in zip(draw.members, targets, grids, strict=True):
         record = image.features[scale]
         mirrored = "mirror_cells" in record and random.random() < 0.5
-        cells = record["mirror_cells" if mirrored else "cells"].reshape(*stored[::-1], -1)
-        cells, given = _cropped(cells, given.mirrored(stored[0]) if mirrored else given, grid, random)
-        fitted.append((cells, *assign(given, image.labels, split * rows, split * columns)))
-    maps, true_boxes, weights, labels = (as_tensor(np.stack(arrays)) for arrays in zip(*fitted, strict=True))
+        places, given = _cropped(stored, given.mirrored(stored[0]) if mirrored else given, grid, random)
+        inputs.append(head_input(record, image.details, places, mirrored))
+        fitted.append(assign(given, image.labels, split * rows, split * columns))
+    maps = torch.stack(inputs)
+    true_boxes, weights, labels = (as_tensor(np.stack(arrays)) for arrays in zip(*fitted, strict=True))
     kept = torch.from_numpy(random.random((len(maps), maps.shape[-1])) > CHANNEL_DROPOUT)
     return Batch(maps, true_boxes, weights, labels, kept / (1 - CHANNEL_DROPOUT))
 
 
 def _cropped(
-    cells: np.ndarray, targets: Targets, grid: np.ndarray, random: np.random.Generator
+    stored: np.ndarray, targets: Targets, grid: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, Targets]:
-    """A window of `grid` (columns, rows) from a map, and the boxes in shares of it. A smaller map is stretched.
+    """The indices of a window's cells, and the boxes in shares of it. A map smaller than the window is stretched.
 
-    cells: (rows, columns, n_features). `targets` are in those cells.
+    `stored` and `grid` are the columns and rows of the map and of the window. `targets` are in the map's cells.
     """
-    stored, learned = np.array(cells.shape[1::-1]), targets.boxes[~targets.difficult]
+    learned = targets.boxes[~targets.difficult]
     sides = np.minimum(grid, stored)
     low, high = np.zeros(2), stored - sides
     if len(learned) and random.random() < ON_OBJECT:
@@ -123,4 +132,4 @@ def _cropped(
     )
     boxes = clip(targets.boxes - np.tile(start, 2), sides)
     visible = Targets(boxes, targets.classes, targets.difficult | (area(boxes) < MIN_VISIBLE * area(targets.boxes)))
-    return cells[np.ix_(ys, xs)], visible.where(area(boxes) > 0).scaled(1 / sides)
+    return ys[:, None] * stored[0] + xs, visible.where(area(boxes) > 0).scaled(1 / sides)

@@ -23,13 +23,15 @@ Groups = dict[str, dict[str, np.ndarray]]
 
 
 def training_images(
-    training_set: TrainingSet, guesses: Records | None, scales: Sequence[Records], memory: int | None
+    training_set: TrainingSet, guesses: Records | None, scales: Sequence[Records], details: bool, memory: int | None
 ) -> list[TrainingImage]:
     """`guesses` has a row for each image, unless none needs any. Only the first scale is kept in memory."""
     first = scales[0]
-    # Batches that wait, and the head's activations, in copies of the largest map.
-    largest = np.diff(first.arrays["cell_offsets"]).max() * first.arrays["cells"][0].nbytes
-    fields, reserve = ("cells", "mirror_cells", "grids", "sizes"), int((4 * LOADERS + 16) * BATCH_SIZE * largest)
+    maps = ("cells", "details")[: 1 + details]
+    fields = *maps, *(f"mirror_{name}" for name in maps), "grids", "sizes"
+    # In float16 numbers for each cell: the batches that wait, and the head's activations.
+    numbers = 3 * LOADERS * sum(first.arrays[name].shape[1] for name in maps) + 20 * first.arrays["cells"].shape[1]
+    reserve = int(2 * numbers * BATCH_SIZE * np.diff(first.arrays["cell_offsets"]).max())
     held = stream(first, training_set.rows_in(first), memory, fields, reserve)
     views = zip(held, *(unheld(scale, training_set.rows_in(scale)) for scale in scales[1:]), strict=True)
     guessed = list(stored_detections(guesses).by_image()) if guesses else []
@@ -44,7 +46,7 @@ def training_images(
         return Targets(rescale(found.boxes, size, (1, 1)), found.box_classes, ~sure)
 
     return [
-        TrainingImage(list(features), labels, targets(index, features[0]["sizes"]), true is not None)
+        TrainingImage(list(features), labels, targets(index, features[0]["sizes"]), true is not None, details)
         for index, (features, labels, true) in enumerate(
             zip(views, training_set.labels, training_set.truths, strict=True)
         )

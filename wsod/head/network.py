@@ -59,7 +59,7 @@ class Head(nn.Module):
         return head.eval()
 
     def forward(self, cells: Tensor, dtype: torch.dtype, gains: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """cells: (n_images, rows, columns, n_features), as stored. `dtype` is for the large products.
+        """cells: (n_images, rows, columns, n_features), as `head_input` gives them. `dtype` is for the large products.
         `gains` (n_images, n_features) scales each image's channels, for dropout.
 
         Returns logits (n_images, n_anchors, n_classes) and boxes (n_images, n_anchors, 4) in shares of the picture.
@@ -89,5 +89,5 @@ class Head(nn.Module):
         """What each cell's logits lose for being unlike the class: (n_images, rows, columns, n_classes)."""
         if self.prototypes is None or self.floors is None:
             return 0.0
-        cosines = normalize(cells.float(), dim=-1) @ self.prototypes.flatten(0, 1).T
+        cosines = normalize(cells[..., : self.prototypes.shape[2]].float(), dim=-1) @ self.prototypes.flatten(0, 1).T
         return GATE_SLOPE * (cosines.unflatten(-1, (-1, N_PROTOTYPES)).amax(dim=-1) - self.floors).clamp(max=0)

@@ -59,7 +59,7 @@ class Training:
         with torch.random.fork_rng([]), one_image_a_core():
             torch.default_generator.manual_seed(settings.seed)
             head = _new_head(images, settings.width)
-            first = as_tensor(images[0].features[0]["cells"]).view(1, *images[0].features[0]["grids"][::-1], -1)
+            first = images[0].whole
             device = agreed_device(
                 "Training the head", device, lambda where: deepcopy(head).to(where)(first.to(where), fast_dtype(where))
             )
@@ -107,8 +107,7 @@ def gated(head: Head, images: Sequence[TrainingImage]) -> Head:
 def _best_scores(head: Head, images: Sequence[TrainingImage]) -> np.ndarray:
     @torch.inference_mode()
     def best(image: TrainingImage) -> np.ndarray:
-        record, device = image.features[0], head.mean.device
-        logits, _ = head(as_tensor(record["cells"]).view(1, *record["grids"][::-1], -1).to(device), fast_dtype(device))
+        logits, _ = head(image.whole.to(head.mean.device), fast_dtype(head.mean.device))
         return logits[0].amax(dim=0).cpu().double().sigmoid().numpy()
 
     return np.array(list(thread_map(best, images, LOADERS)))
@@ -142,13 +141,14 @@ def _add_gradients(head: Head, batch: Batch, pool: ThreadPoolExecutor, sums: lis
 
 def _new_head(images: Sequence[TrainingImage], width: int) -> Head:
     sample = sampled(images, SAMPLED_IMAGES)
-    maps = (as_tensor(image.features[0]["cells"]).float() for image in sample)
+    maps = (image.whole.flatten(0, 2).float() for image in sample)
     mean, square = torch.stack([torch.stack([cells.mean(0), cells.square().mean(0)]) for cells in maps]).mean(0)
     sides = np.concatenate([image.sides for image in sample])
     small = bool(len(sides) and np.quantile(sides, 0.25) < SPLIT_BELOW)
     head, deviation = Head(len(mean), len(images[0].labels), width, 1 + small), (square - mean**2).clamp(min=0).sqrt()
     # A CNN's channels can be all but dead on a small set, and must not be blown up.
-    head.mean, head.deviation = mean, deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-6)
+    parts = deviation.split(images[0].features[0]["cells"].shape[1])
+    head.mean, head.deviation = mean, torch.cat([part.clamp(min=0.1 * float(part.mean()) + 1e-6) for part in parts])
     return head
 
 

@@ -15,7 +15,7 @@ from wsod.networks.weights import same_weights
 def check_features(model: StoredModel, features: Records) -> None:
     def shaping(header: Header) -> dict[str, Any]:
         given = header.settings["features"]
-        return {name: given[name] for name in given.keys() - {"backbone", "flip", "attention", "imported"}}
+        return {name: given[name] for name in given.keys() - {"backbone", "flip", "attention", "details", "imported"}}
 
     def described(header: Header) -> str:
         given = header.settings["features"]
@@ -24,7 +24,7 @@ def check_features(model: StoredModel, features: Records) -> None:
         return " ".join(
             f"--{key.replace('_', '-')} {value}"
             for key, value in given.items()
-            if value and key not in ("flip", "attention")
+            if value and key not in ("flip", "attention", "details")
         )
 
     backbones = model.header.settings["backbone_id"], features.header.settings["backbone_id"]
@@ -33,6 +33,11 @@ def check_features(model: StoredModel, features: Records) -> None:
         raise UserError(
             f"{model.path} was trained on other features than {features.path} holds ({described(features.header)}).\n"
             f"Run `{command}` with the model's own weights and settings: {described(model.header)}."
+        )
+    if model.uses_details and "details" not in features.arrays:
+        raise UserError(
+            f"{model.path} uses the backbone's earlier blocks, which {features.path} does not hold.\n"
+            "Run `wsod features` again, without --no-details."
         )
 
 

@@ -15,6 +15,7 @@ from PIL import Image
 from wsod.errors import UserError
 from wsod.networks.attention import AttentionTap
 from wsod.networks.batching import GPU_BATCH_PIXELS, Batcher
+from wsod.networks.details import DetailTap
 from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
 from wsod.networks.self_check import CPU, first_that_agrees, trial_image
 from wsod.networks.weights import backbone_folder
@@ -31,6 +32,8 @@ class View(NamedTuple):
     """(rows, columns, n_features) float16. The grid covers the picture from edge to edge."""
     attention: np.ndarray | None
     """(rows * columns, n_heads, 4) float16, as `AttentionTap` gives it. Only a ViT has it."""
+    details: np.ndarray | None = None
+    """(rows, columns, n_details) int8, as `DetailTap` gives them. Only a ViT has them."""
 
 
 class Backbone:
@@ -40,6 +43,7 @@ class Backbone:
     size: the long side of the input, in pixels.
     device: where to compute. The attribute of this name is the CPU if the check failed there.
     attention: whether to sum up where a ViT's cells attend.
+    details: whether to give what a ViT's earlier blocks see.
     keep_layers: whether `model` must keep timm's own modules, under their names.
     plain: whether `model` must be just what timm gives: in float32, on the CPU.
     """
@@ -50,6 +54,7 @@ class Backbone:
         size: int,
         device: torch.device,
         attention: bool = False,
+        details: bool = False,
         keep_layers: bool = False,
         plain: bool = False,
     ) -> None:
@@ -60,9 +65,10 @@ class Backbone:
         self.is_vit = getattr(model, "dynamic_img_size", False)
         self.stride = model.patch_embed.patch_size[0] if self.is_vit else CNN_STRIDE
         self.fixed_size = config["input_size"][:0:-1] if config.get("fixed_input_size") and not self.is_vit else None
-        self.network = _Network(model, CPU, torch.float32, self.stride, attention and self.is_vit)
+        self.attends, self.has_details = attention and self.is_vit, details and self.is_vit
+        self.network = self._network(model, CPU, torch.float32)
         if not plain:
-            self.network = self._fastest(self.network, device, attention and self.is_vit, keep_layers)
+            self.network = self._fastest(self.network, device, keep_layers)
         self.model, self.device, self.dtype = self.network.model, self.network.device, self.network.dtype
         self.batcher = None if self.device.type == "cpu" else Batcher(self.network, GPU_BATCH_PIXELS // size**2)
 
@@ -78,24 +84,28 @@ class Backbone:
         inputs = [pixels, pixels.flip(-1)] if flip else [pixels]
         if self.batcher:
             first, *mirrored = self.batcher(inputs)
-            return [first, *(View(view.cells, None) for view in mirrored)]
+            return [first, *(view._replace(attention=None) for view in mirrored)]
         return [self.network(view, with_attention=view is pixels)[0] for view in inputs]
 
     def cells(self, pixels: torch.Tensor) -> torch.Tensor:
-        """From normalised pixels (n_images, 3, height, width) to maps (n_images, rows, columns, n_features)."""
-        return self.network.cells(pixels)
+        """From normalised pixels (n_images, 3, height, width) to maps (n_images, rows, columns, n), details last."""
+        return torch.cat([part for part in self.network.maps(pixels) if part is not None], dim=-1)
 
-    def _fastest(self, plain: "_Network", device: torch.device, attention: bool, keep_layers: bool) -> "_Network":
+    def _network(self, model: Any, device: torch.device, dtype: torch.dtype) -> "_Network":
+        taps = AttentionTap(model if self.attends else None), DetailTap(model if self.has_details else None)
+        return _Network(model, device, dtype, self.stride, *taps)
+
+    def _fastest(self, plain: "_Network", device: torch.device, keep_layers: bool) -> "_Network":
         def loaded(where: torch.device, swap: Callable[[Any], object] = id) -> _Network:
             swap(copy := create_model(self.folder).eval())
-            return _Network(copy, where, fast_dtype(where), self.stride, attention)
+            return self._network(copy, where, fast_dtype(where))
 
         def with_onnx() -> _Network:
             from wsod.networks.onnx_vit import OnnxVitBlocks
 
             copy = deepcopy(model, {id(model.blocks): model.blocks})
-            copy.blocks = OnnxVitBlocks(model.blocks, plain.tap)
-            return _Network(copy, CPU, torch.float32, self.stride, plain.tap)
+            copy.blocks = OnnxVitBlocks(model.blocks, plain.tap, plain.detail_tap)
+            return _Network(copy, CPU, torch.float32, self.stride, plain.tap, plain.detail_tap)
 
         def hand_written(copy: Any) -> None:
             from wsod.networks.int8.vit import speed_up
@@ -124,24 +134,35 @@ class _Network:
     """One form of the model: its layers, device and precision."""
 
     def __init__(
-        self, model: Any, device: torch.device, dtype: torch.dtype, stride: int, attention: bool | AttentionTap
+        self,
+        model: Any,
+        device: torch.device,
+        dtype: torch.dtype,
+        stride: int,
+        tap: AttentionTap,
+        detail_tap: DetailTap,
     ) -> None:
         self.model = model.to(device, dtype).to(memory_format=torch.channels_last)
         self.device, self.dtype, self.stride = device, dtype, stride
         self.ends_in_map = True
-        self.tap = attention if isinstance(attention, AttentionTap) else AttentionTap(model if attention else None)
+        self.tap, self.detail_tap = tap, detail_tap
 
     @torch.inference_mode()
     def __call__(self, pixels: torch.Tensor, with_attention: bool = True) -> list[View]:
         """pixels: (n_images, 3, height, width)."""
         height, width = pixels.shape[2:]
         self.tap.start(width // self.stride, height // self.stride, pixels, with_attention)
-        cells = self.cells(pixels)
-        if (attention := self.tap.finish()) is None:
-            return [View(grid, None) for grid in _stored(cells)]
-        return [*map(View, _stored(cells), _stored(attention))]
+        (cells, details), attention, none = self.maps(pixels), self.tap.finish(), [None] * len(pixels)
+        codes = none if details is None else details.round_().to(torch.int8).cpu().numpy()
+        return [*map(View, _stored(cells), none if attention is None else _stored(attention), codes)]
 
-    def cells(self, pixels: torch.Tensor) -> torch.Tensor:
+    def maps(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The cells and the details."""
+        self.detail_tap.start()
+        cells = self._cells(pixels)
+        return cells, self.detail_tap.finish(*cells.shape[1:3])
+
+    def _cells(self, pixels: torch.Tensor) -> torch.Tensor:
         if not self.ends_in_map:
             return self._inner_cells(pixels)
         height, width = pixels.shape[2:]

@@ -30,7 +30,7 @@ def extractor(settings: FeatureSettings, device: str) -> Extract:
     def extract(image: LoadedImage, proposals: Record | None = None) -> Record:
         proposals = proposals or {}
         record = describe(image, proposals)
-        if not all(np.isfinite(array).all() for array in record.values()):
+        if not all(np.isfinite(array).all() for array in record.values() if array.dtype.kind == "f"):
             raise UserError(f"{settings.backbone} gave non-finite features.\nTry another backbone.")
         return proposals | {"sizes": np.array(image.size, np.int64)} | record
 
@@ -41,14 +41,17 @@ def _maps(settings: FeatureSettings, device: "torch.device") -> Describe:
     from wsod.networks.backbone import Backbone
     from wsod.networks.stitching import Stitcher
 
-    backbone = Backbone(settings.backbone, settings.size, device, settings.attention)
+    backbone = Backbone(settings.backbone, settings.size, device, settings.attention, settings.details)
     stitcher = Stitcher(backbone, settings.tile) if settings.tile else None
 
     def describe(image: LoadedImage, _: Record) -> Record:
         views = stitcher(image, settings.flip) if stitcher else backbone(image.image, image.size, settings.flip)
-        rows, columns, n_features = views[0].cells.shape
-        cells = zip(("cells", "mirror_cells"), (view.cells.reshape(-1, n_features) for view in views), strict=False)
-        record = {"grids": np.array([columns, rows], np.int64), **dict(cells)}
+        record = {"grids": np.array(views[0].cells.shape[1::-1], np.int64)}
+        for prefix, view in zip(("", "mirror_"), views, strict=False):
+            maps = {"cells": view.cells, "details": view.details}
+            record |= {
+                prefix + name: part.reshape(-1, part.shape[2]) for name, part in maps.items() if part is not None
+            }
         return record if views[0].attention is None else record | {"attention": views[0].attention}
 
     return describe

@@ -10,11 +10,13 @@ from wsod.networks.onnx_graph import Graph
 
 
 class OnnxBlocks:
-    """`activation` is Gelu or QuickGelu. The queries and keys of the last `n_watched` blocks are given back too."""
+    """`activation` is Gelu or QuickGelu. `n_watched` and `tapped` say of which blocks more is given back."""
 
     @torch.no_grad()
-    def __init__(self, blocks: Sequence[Block], n_heads: int, activation: str, n_watched: int = 0) -> None:
-        graph, watched = Graph(), []
+    def __init__(
+        self, blocks: Sequence[Block], n_heads: int, activation: str, n_watched: int = 0, tapped: Sequence[int] = ()
+    ) -> None:
+        graph, earlier, watched = Graph(), [], []
         tokens = graph.input("tokens", [1, None, blocks[0].proj.out_features])
         for index, block in enumerate(blocks):
             normed, weights, biases = graph.equalised(tokens, block.norm1, block.qkv.weight, block.qkv.bias)
@@ -22,13 +24,16 @@ class OnnxBlocks:
             mixed = graph.attention(queries, keys, values, n_heads)
             tokens = graph.add("Add", tokens, graph.linear(mixed, *_scaled(block.proj, block.gains[0])))
             tokens = graph.with_mlp(tokens, block.norm2, block.fc1, activation, *_scaled(block.fc2, block.gains[1]))
+            if index in tapped:
+                earlier.append(tokens)
             if index >= len(blocks) - n_watched:
                 watched += [queries, keys]
-        self.program = graph.program([tokens, *watched])
+        self.program = graph.program([tokens, *earlier, *watched])
 
     def __call__(self, tokens: Tensor) -> list[Tensor]:
-        """tokens: (n_images, n_tokens, width). Returns the new tokens, then each watched block's queries and keys.
+        """tokens: (n_images, n_tokens, width). Returns the new tokens and those after each tapped block.
 
+        The queries and keys of each of the last `n_watched` blocks follow.
         Images go one at a time, since the range of the 8 bits is that of a whole call.
         """
         results = [self.program({"tokens": one}) for one in tokens.split(1)]

@@ -20,21 +20,28 @@ class Stitcher:
         if max(image.size) <= self.tile:
             return self.backbone(image.image, image.size, flip)
         columns, rows = (max(1, round(side * self.tile_cells / self.tile)) for side in image.size)
-        depths, wholes = np.zeros((rows, columns)), list[np.ndarray]()
+        depths, wholes = np.zeros((rows, columns)), dict[tuple[int, str], np.ndarray]()
         for x0, y0, x1, y1 in tile_windows((columns, rows), self.tile_cells).tolist():
             pixels = image.image.crop(rescale(np.array([x0, y0, x1, y1]), (columns, rows), image.image.size).tolist())
-            first, *mirrored = self.backbone(pixels, (x1 - x0, y1 - y0), flip)
-            maps = [first.cells, *(view.cells[:, ::-1] for view in mirrored)]
-            if first.attention is not None:
-                maps.append(first.attention.reshape(*first.cells.shape[:2], -1, 4))
-            wholes = wholes or [np.empty((rows, columns, *part.shape[2:]), part.dtype) for part in maps]
             depth = np.outer(_depths(y1 - y0), _depths(x1 - x0))
             ys, xs = np.nonzero(depth > depths[y0:y1, x0:x1])
             depths[y0 + ys, x0 + xs] = depth[ys, xs]
-            for whole, part in zip(wholes, maps, strict=True):  # a backbone of fixed size gives another grid
-                whole[y0 + ys, x0 + xs] = part[ys * len(part) // (y1 - y0), xs * part.shape[1] // (x1 - x0)]
-        attention = wholes.pop().reshape(rows * columns, -1, 4) if len(wholes) > 1 + flip else None
-        return [View(wholes[0], attention), *(View(cells[:, ::-1].copy(), None) for cells in wholes[1:])]
+            for mirrored, view in enumerate(self.backbone(pixels, (x1 - x0, y1 - y0), flip)):
+                for name, part in view._asdict().items():
+                    if part is None:
+                        continue
+                    part = part.reshape(*view.cells.shape[:2], -1)[:, :: -1 if mirrored else 1]
+                    if (mirrored, name) not in wholes:
+                        wholes[mirrored, name] = np.empty((rows, columns, part.shape[2]), part.dtype)
+                    # A backbone of fixed size gives another grid.
+                    values = part[ys * len(part) // (y1 - y0), xs * part.shape[1] // (x1 - x0)]
+                    wholes[mirrored, name][y0 + ys, columns - 1 - x0 - xs if mirrored else x0 + xs] = values
+        if (0, "attention") in wholes:
+            wholes[0, "attention"] = wholes[0, "attention"].reshape(rows * columns, -1, 4)
+        return [
+            View(wholes[side, "cells"], wholes.get((side, "attention")), wholes.get((side, "details")))
+            for side in range(1 + flip)
+        ]
 
 
 def _depths(n_cells: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from wsod.settings import FeatureSettings, RunSettings, SlurmSettings
 CORE_SECONDS = {
     "proposals": 0.05,
     "train": 0.05,
-    "prior": 0.5,
+    "prior": 0.25,
     "masks": 0.25,
     "refine": 0.09,
     "detect": 0.01,
@@ -31,7 +31,8 @@ BYTES = {"proposals": 22e3, "prior": 600e3, "masks": 20e3, "detect": 10e3, "gues
 START_SECONDS = {"features": 5, "prior": 5, "train": 5, "masks": 5, "refine": 25}
 FILLED = 0.72
 """The usual share of a square that a picture fills."""
-ATTENTION_SHARE = 0.25
+ATTENTION_SHARE, DETAILS_SHARE = 0.25, 1.5
+"""Their bytes, beside those of the cells."""
 
 
 def announce_plan(
@@ -108,9 +109,8 @@ def _pass_costs(features: FeatureSettings) -> tuple[float, float]:
     except (ValueError, KeyError, TypeError):
         return views * PASS_SECONDS * scale, 0  # loading it will say what is wrong
     n_cells = FILLED * (features.size / (14 if patched else 32)) ** 2
-    return views * PASS_SECONDS * scale, views * 2 * n_cells * n_features * (
-        1 + ATTENTION_SHARE * (patched and features.attention) / views
-    )
+    n_maps = views + patched * (views * DETAILS_SHARE * features.details + ATTENTION_SHARE * features.attention)
+    return views * PASS_SECONDS * scale, n_maps * 2 * n_cells * n_features
 
 
 def _duration(seconds: float) -> str:

@@ -16,7 +16,7 @@ FULL_SIZE = 2**31
 """A long side at which no picture is reduced."""
 
 
-POOLING_OF = {"size": "map", "attention": "map", "tile": "map", "crop_size": "crop", "layer": "crop"}
+POOLING_OF = {"size": "map", "attention": "map", "details": "map", "tile": "map", "crop_size": "crop", "layer": "crop"}
 """The other settings of features apply to both."""
 
 
@@ -35,6 +35,8 @@ class FeatureSettings:
     """Where a crop's vector is taken; by default, before the classifier."""
     tile: int = 0
     """If not 0, the backbone sees overlapping tiles of this many original pixels, each at `size`."""
+    details: bool = True
+    """Whether to keep what a ViT's earlier blocks see, from which the head learns edges and textures."""
 
     def __post_init__(self) -> None:
         require(32 <= self.size <= MAX_INPUT_SIZE, "size", self.size, f"from 32 to {MAX_INPUT_SIZE}")

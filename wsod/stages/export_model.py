@@ -52,7 +52,7 @@ def export_model(
     from wsod.head.network import Head
     from wsod.networks.backbone import Backbone
 
-    network = Backbone(features.backbone, features.size, torch.device("cpu"), plain=True)
+    network = Backbone(features.backbone, features.size, torch.device("cpu"), details=features.details, plain=True)
     try:
         exported = traced_network(network, Head.of(stored.groups["head"]))
     except ExportFailure as error:

@@ -19,7 +19,7 @@ from wsod.pseudo_boxes.guessing import Guessing
 from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, RefineSettings
 
-HEAD_VERSION = 2
+HEAD_VERSION = 3
 """Raise it when the same boxes and features come to give another head."""
 
 
@@ -64,6 +64,7 @@ def refine(
         "masks": guessing.masks and guessing.masks.header.settings["masks"],
         "prior": guessing.prior and guessing.prior.header.settings["prior"],
         "refine": asdict(settings),
+        "head_details": (details := all("details" in scale.arrays for scale in scales)),
         "boxed_pictures": len(training_set.rows) - len(training_set.unboxed),
     }
     header = Header("model", stored, inputs, digest(stored, inputs), linear.header.classes)
@@ -80,7 +81,7 @@ def refine(
         guesses = guessing.write(pseudo_boxes or checkpoints.folder / "pseudo-boxes.h5", announce=False)
     catalogue = training_set.features.catalogue
     digests = [catalogue.digests[row] for row in training_set.rows]
-    images = training_images(training_set, guesses, scales, memory)
+    images = training_images(training_set, guesses, scales, details, memory)
     threshold, groups = fit_head(images, digests, settings, where, checkpoints)
     if guesses:
         agreement = np.ma.masked_invalid(guesses.arrays["agreement"]).mean(axis=0)

@@ -101,6 +101,7 @@ def _fit(
     n_features, n_windows = records.arrays[field].shape[1], len(records.arrays["boxes"]) / len(records)
     reserve = working_bytes(settings, labels, n_features, n_windows)
     fields = [name for name in records.arrays if settings.uses_mirrors or not name.startswith("mirror_")]
+    fields = [name for name in fields if not name.endswith("details")]
     share = range(len(labels))[ranks.share(len(labels))]
     images = dict(zip(share, stream(records, [labelled.rows[i] for i in share], memory, fields, reserve), strict=True))
     scaling = Scaling.fit(image[field] for image in unheld(records, sampled(labelled.rows)))
