@@ -4,22 +4,32 @@ python -m benchmarks.domains SETS OUT [--sets NAME ...] [--columns COLUMN ...]
 
 SETS has a folder for each data set, with train-tags.csv (tags alone), train-3.csv (the true boxes of three pictures of
 each class), train.csv (all true boxes) and test.csv. The columns of a set share the networks' outputs.
+The column `nameless`, which runs only if asked for, is `tags` with the classes called c1, c2 and so on.
 """
 
 import argparse
 import os
 import shutil
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from wsod.pipeline.run import run
 from wsod.pipeline.scale import read_scale
+from wsod.pseudo_boxes.guessing import Guessing
 from wsod.runtime.progress import log_to_stderr
 
-BOXES = {"tags": None, "3-boxed": "train-3.csv", "all-boxes": "train.csv"}
+BOXES = {"tags": None, "3-boxed": "train-3.csv", "all-boxes": "train.csv", "nameless": None}
 SHARED = "*proposals.h5", "*features.h5", "linear.h5", "masks.h5", "prior.h5"
+
+
+def nameless(guessing: Guessing, encode: Callable = Guessing.names) -> np.ndarray:
+    """Only the box prior reads the names, so the other stages' files still serve."""
+    return encode(guessing, [f"c{number + 1}" for number in range(len(guessing.linear.header.classes))])
 
 
 def map_on_test(data: Path, out: Path, column: str) -> float:
@@ -31,7 +41,8 @@ def map_on_test(data: Path, out: Path, column: str) -> float:
             except OSError:
                 shutil.copyfile(path, copy)
     start, boxes = time.monotonic(), BOXES[column] and data / BOXES[column]
-    outcome = run(data / "train-tags.csv", folder, test=data / "test.csv", boxes=boxes)
+    with patch.object(Guessing, "names", nameless) if column == "nameless" else nullcontext():
+        outcome = run(data / "train-tags.csv", folder, test=data / "test.csv", boxes=boxes)
     figure, scale = 100 * outcome.scores["test-detections.h5"].mean.map_all_points, read_scale(folder)
     print(f"{data.name}, {column}: {figure:.1f} at {scale.size} px in {time.monotonic() - start:.0f} s", flush=True)
     return figure
@@ -42,7 +53,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--sets", nargs="+")
-    parser.add_argument("--columns", nargs="+", choices=list(BOXES), default=list(BOXES))
+    parser.add_argument("--columns", nargs="+", choices=list(BOXES), default=list(BOXES)[:3])
     options = parser.parse_args()
     names = options.sets or sorted(path.parent.name for path in options.folder.glob("*/train-tags.csv"))
     if not names:

@@ -12,14 +12,20 @@ import click
 
 from benchmarks.cases import CASES, write_case
 from benchmarks.processes import WSOD, measured
+from benchmarks.shipping import write_clip
 from wsod.datasets import read_dataset
 from wsod.datasets.model import Dataset
 
 API = """import sys, wsod
 model, data = wsod.load_model("model.h5"), wsod.read_dataset(sys.argv[1])
-for path in data.paths:
-    model.detect(data.root / path)
+model.detect([data.root / path for path in data.paths])
 """
+REVIEW = """from pathlib import Path
+from benchmarks.reviewer import ReviewSettings, send, serving
+with serving(Path(), ReviewSettings(), None) as address:
+    send(address, "GET", "questions")
+"""
+N_FRAMES = 100
 WHOLE_SET = "5000"
 """The case that trains on VOC2007 trainval and detects on test, as they are."""
 PEER_PICTURES = 6
@@ -48,22 +54,25 @@ def rows_for(data: Dataset, test: Dataset) -> list[Row]:
         row("features", "features DATA --proposals proposals.h5 --flip -o features.h5", "backbone", 2 * n_data),
         row("train", "train features.h5 --labels DATA -o linear.h5"),
         row("masks", "masks linear.h5 features.h5 --labels DATA -o masks.h5", "segmenter", n_tagged),
-        row("prior", "prior DATA -o prior.h5"),
+        row("prior", "prior DATA -o prior.h5", "prior", n_data),
         row("refine", "refine linear.h5 features.h5 --labels DATA --masks masks.h5 --prior prior.h5 -o model.h5"),
         row("detect, pictures", "detect model.h5 TEST -o direct.h5", "backbone", n_test),
         row("detect, features", "detect model.h5 features.h5 -o detections.h5"),
         row("detect, one picture", "detect model.h5 PHOTO", "backbone", 1),
         Row("Python API", [files["TEST"]], "backbone", n_test, API),
         row("detect, in tiles", "detect model.h5 PHOTO --tile 256"),
+        row("detect, video", "detect model.h5 clip.mp4 -o clip.csv", "backbone", N_FRAMES),
         row("export, ONNX", "export model.h5 --format onnx -o model.onnx"),
         row("detect, ONNX", "detect model.onnx PHOTO", "backbone", 1),
         row("eval", "eval direct.h5 --truth TEST"),
         row("export", "export direct.h5 --format yolo -o yolo"),
+        row("export, masks", "export direct.h5 --format coco --masks -o masks.json"),
         row("report", "report direct.h5 --truth TEST -o direct.html"),
         row("info", "info DATA"),
         row("download", "download"),
         row("run, the rest", "run DATA -o ."),
         row("run, all done", "run DATA -o ."),
+        Row("review, first page", [], script=f"import sys; sys.path.append({str(Path.cwd())!r})\n{REVIEW}"),
         row("--help", "--help"),
     ]
 
@@ -71,6 +80,7 @@ def rows_for(data: Dataset, test: Dataset) -> list[Row]:
 def time_case(name: str, data: Dataset, test: Dataset, folder: Path) -> None:
     few = [str(test.root / path) for path in test.paths[:PEER_PICTURES]]
     peers = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.peers", *few]))
+    write_clip(folder / "clip.mp4", list(map(Path, few)), N_FRAMES)
     start_up = measured(script="import torch, timm").seconds
     click.echo(LINE.format(f"case {name}", "seconds", "GB", "peer", "limit"))
     click.echo(LINE.format("import torch, timm", f"{start_up:.2f}", *"---"))

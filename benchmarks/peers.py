@@ -14,13 +14,15 @@ from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from wsod.datasets.images import load_image
 from wsod.networks.backbone import create_model
+from wsod.networks.box_prior import BoxPrior, NameEncoder
 from wsod.networks.devices import fast_dtype, normalised_pixels
 from wsod.networks.segmenter import Segmenter
-from wsod.networks.weights import backbone_folder, segmenter_folder
+from wsod.networks.weights import backbone_folder, detector_folder, segmenter_folder
 from wsod.proposals import opencv_engine
 from wsod.runtime.quiet_onnx import onnxruntime
-from wsod.settings import FeatureSettings, MaskSettings
+from wsod.settings import FeatureSettings, MaskSettings, PriorSettings
 
 CPU = torch.device("cpu")
 POINTS = np.random.default_rng(0).random((12, 2))
@@ -99,6 +101,14 @@ def outliner(plain: bool) -> Work:
     return outline
 
 
+def box_prior(plain: bool) -> Work:
+    """transformers' own OWL-ViT in float32 if `plain`, and else wsod's."""
+    prior = BoxPrior(folder := detector_folder(PriorSettings.detector), CPU)
+    if plain:
+        prior.model = NameEncoder(folder).model
+    return lambda path: prior(load_image(path, prior.side))
+
+
 def search(path: Path) -> None:
     image = Image.open(path).convert("RGB")
     image.thumbnail((500, 500))
@@ -108,6 +118,7 @@ def search(path: Path) -> None:
 def costs(paths: list[Path]) -> dict[str, tuple[float, float | None]]:
     """Seconds a picture for the peer, on all cores, and for the network's matrix products alone at the peak rate."""
     found = {"search": (seconds_each(search, paths) / torch.get_num_threads(), None)}
+    found["prior"] = seconds_each(box_prior(plain=True), paths), None
     attention_rate = peak_rate(fast_dtype(CPU))
     linear_rate = attention_rate if fast_dtype(CPU) == torch.float32 else peak_rate(torch.int8)
     for name, work in {"backbone": plain_backbone(), "segmenter": outliner(plain=True)}.items():

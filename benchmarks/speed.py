@@ -122,6 +122,14 @@ def masks(data: Path, count: int) -> None:
     against_peers({"transformers": peers.outliner(plain=True)}, peers.outliner(plain=False), first(data, count)[1])
 
 
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("--count", default=8)
+def prior(data: Path, count: int) -> None:
+    """Against transformers' OWL-ViT in float32."""
+    against_peers({"transformers": peers.box_prior(plain=True)}, peers.box_prior(plain=False), first(data, count)[1])
+
+
 def random_problem(images: list, n_classes: int = 20) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:
     """An image has 1.5 classes, as in VOC2007. Also returns a point to evaluate the objective at."""
     random, scaling = np.random.default_rng(0), Scaling.fit(image[stored_field(image)] for image in images)

@@ -23,6 +23,7 @@ from wsod.matching.training_set import TaggedImage, TrainingSet
 from wsod.networks.devices import one_image_a_core
 from wsod.pseudo_boxes import choice as choosing
 from wsod.pseudo_boxes.choice import Choice, weighted_sum
+from wsod.pseudo_boxes.contrast import contrast_maps_of
 from wsod.pseudo_boxes.cues import Bag
 from wsod.pseudo_boxes.guessing import Guessing
 from wsod.pseudo_boxes.labelling import distinct_boxes, map_boxes_of
@@ -63,22 +64,25 @@ class Case:
 def cases_of(run: Path, truth: Path) -> dict[str, list[Case]]:
     """By kind."""
     files = [run / f"{name}.h5" for name in ("linear", "features", "masks", "prior")]
-    guessing = Guessing.of(*files[:2], read_run_tags(run).tags, *files[2:])
+    zoomed = run / "zoomed-features.h5"
+    guessing = Guessing.of(
+        *files[:2], read_run_tags(run).tags, *files[2:], head_features=zoomed if zoomed.exists() else None
+    )
     given, classes = guessing.training_set, guessing.linear.header.classes
     images, names = guessing.images(), guessing.names()
     objects = TrainingSet.of(given.features, read_run_tags(run).tags, classes, read_dataset(truth)).truths
     truths = [replace(image, truth=found) for image, found in zip(images, objects, strict=True)]
     boxed = {index for column in given.labels.T for index in np.flatnonzero(column > 0)[:BOXED_OF_A_CLASS]}
-    maps = map_boxes_of(guessing.linear, images)
-    plain = Choice(images, names, maps)
-    meaningless = Choice(images, guessing.names([f"c{number + 1}" for number in range(len(classes))]), maps)
+    maps = map_boxes_of(guessing.linear, images), contrast_maps_of(images, len(images))
+    plain = Choice(images, names, *maps)
+    meaningless = Choice(images, guessing.names([f"c{number + 1}" for number in range(len(classes))]), *maps)
     alone = [replace(image, labels=image.labels.clip(min=0)) for image in images]
     steered = [truths[index] if index in boxed else image for index, image in enumerate(images)]
     name = run.parent.name if run.name == "tags" else run.name
     return {
         "tags": [Case(name, plain, truths), Case(f"{name} as c1", meaningless, truths, MEANINGLESS_SHARE)],
-        "name": [Case(name, Choice(alone, names, maps), truths)],
-        "boxes": [Case(name, Choice(steered, names, maps), truths)],
+        "name": [Case(name, Choice(alone, names, *maps), truths)],
+        "boxes": [Case(name, Choice(steered, names, *maps), truths)],
     }
 
 

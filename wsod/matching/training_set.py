@@ -44,6 +44,12 @@ class TaggedImage:
     labels: np.ndarray
     truth: Objects | None
     judged: Judged
+    closer: RecordView | None = None
+    """Its features at a larger size, where the objects are small."""
+
+    @property
+    def finest(self) -> RecordView:
+        return self.closer or self.features
 
     def in_shares(self, boxes: np.ndarray) -> np.ndarray:
         return rescale(boxes, self.features["sizes"], (1, 1))

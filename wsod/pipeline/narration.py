@@ -24,7 +24,7 @@ TASKS = {
     "copy": "saving the detector",
     "detect": "putting boxes on {images}",
     "guess": "choosing the boxes that agree with the tags",
-    "scale": "choosing how closely to look",
+    "scale": "finding how large the objects are, to choose how closely to look",
     "zoom": "looking more closely at {images}, if their objects are small",
     "summary": "checking each class",
     "report": "writing the report",

@@ -1,13 +1,14 @@
 """Choose the size of the head's input, and its tiles, from how large the objects are."""
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from wsod.artifacts.detections import confident_detections
-from wsod.artifacts.files import digest, read_header, replacing
+from wsod.artifacts.files import digest, replacing
 from wsod.artifacts.records import Records, read_records
 from wsod.boxes import area, as_boxes
 from wsod.datasets.corrections import Corrections
@@ -91,31 +92,39 @@ def read_scale(folder: Path) -> Scale | None:
         return None
 
 
-def settle_scale(folder: Path, source: Path, settings: RunSettings, corrections: Corrections) -> Scale:
-    """Choose by the pseudo-boxes in `source`, or by people's boxes if `source` holds only the images' proposals.
+@dataclass(frozen=True)
+class FirstGuess:
+    basis: Sequence[object]
+    """The classes and the kinds of candidates."""
+    make: Callable[[], Records]
+
+
+def settle_scale(
+    folder: Path, proposals: Path, settings: RunSettings, corrections: Corrections, guess: FirstGuess | None
+) -> Scale:
+    """Choose by a first `guess` at the boxes, or without one by people's boxes.
 
     The choice stands until the images, the classes, the user's own boxes or the options change.
     """
-    records = read_records(source, read_header(source).kind)
+    records = read_records(proposals, "proposals")
     base, free = settings.detected_features, (settings.choose_size, settings.choose_tile)
-    if records.header.kind == "detections":
-        guessed = confident_detections(records)
-        sizes = records.arrays["sizes"][guessed.box_images]
-        objects = ObjectSizes(guessed.boxes, guessed.box_classes, sizes, guessed=True)
-        basis = [records.header.classes, records.header.settings["sources"]]
-    else:
-        objects = _drawn_sizes(records, corrections)
-        basis = sorted(
-            (key, said.instances) for key, said in corrections.items() if said.instances and said.source == "boxes"
-        )
-    key = digest(sorted(records.catalogue.digests), basis, base.size, base.tile, free)
+    own = sorted(
+        (key, said.instances) for key, said in corrections.items() if said.instances and said.source == "boxes"
+    )
+    key = digest(sorted(records.catalogue.digests), guess.basis if guess else own, base.size, base.tile, free)
     if (scale := read_scale(folder)) is None or scale.key != key:
+        objects = _guessed_sizes(guess.make()) if guess else _drawn_sizes(records, corrections)
         scale = replace(choose_scale(objects, base, *free), key=key)
         with replacing(folder / SCALE) as temporary:
             temporary.write_text(json.dumps(asdict(scale), indent=2), encoding="utf-8")
     tiles = f" in tiles of {scale.tile} px, each" if scale.tile else ""
     log.info("The detector looks at pictures%s at %d px, %s.", tiles, scale.size, scale.reason)
     return scale
+
+
+def _guessed_sizes(guesses: Records) -> ObjectSizes:
+    found = confident_detections(guesses)
+    return ObjectSizes(found.boxes, found.box_classes, guesses.arrays["sizes"][found.box_images], guessed=True)
 
 
 def _drawn_sizes(records: Records, corrections: Corrections) -> ObjectSizes:

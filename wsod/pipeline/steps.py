@@ -1,17 +1,18 @@
 """The pipeline as a list of steps, which this process or a cluster's scheduler runs."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from wsod.artifacts.files import claim_output, read_header, replacing
 from wsod.artifacts.per_image import Job
+from wsod.artifacts.records import Records
 from wsod.artifacts.summary import SUMMARY
 from wsod.datasets.corrections import Corrections
 from wsod.datasets.model import Dataset
-from wsod.pipeline.scale import SCALE, Scale, has_own_boxes, read_scale, settle_scale
+from wsod.pipeline.scale import SCALE, FirstGuess, Scale, has_own_boxes, read_scale, settle_scale
 from wsod.pseudo_boxes.guessing import Guessing
 from wsod.settings import FeatureSettings, RunSettings
 from wsod.stages.detect import detect
@@ -67,6 +68,10 @@ class Pipeline:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    @property
+    def pseudo_boxes(self) -> Path:
+        return self.folder / "pseudo-boxes.h5"
+
     def steps(self) -> list[Step]:
         """Each comes after those that it needs. A step reads the scale, which an earlier one chose, when it starts."""
 
@@ -93,13 +98,20 @@ class Pipeline:
             copy = partial(_copy_model, linear.output, self.model)
             steps.append(Step(self.model, "copy", self.data, lambda _: copy(), (linear.output,)))
         else:
-            guides = {} if self.all_boxed else self._guides(settings, features, linear)
-            steps += [*guides.values(), *([] if early else [self._scale(guides["guess"])])]
+            guides = {} if self.all_boxed else self._candidates(settings, features, linear)
+            guess = partial(self._guess, features, linear, guides)
+            steps += guides.values()
+            if not early:
+                first_guess = FirstGuess([self.data.tags().classes, sorted(guides)], partial(guess, []))
+                steps.append(self._scale(proposals, first_guess, (linear, *guides.values())))
             scales = [features_step(f"head-features-{wanted.size}.h5", wanted) for wanted in settings.head_features]
             zoom = self._zoom(proposals, (scales or [features])[0], scale)
             steps += [*scales, zoom]
             scales = [zoom, *(scales or [features])] if zoom.features else scales
             needs = tuple(step.output for step in steps[len(first) :])
+            if not self.all_boxed:
+                steps.append(Step(self.pseudo_boxes, "guess", self.data, lambda _: guess(scales), needs))
+                needs += (self.pseudo_boxes,)
             steps.append(self._refine(features, linear, guides, scales, needs))
             detected = (scales or [features])[0]
 
@@ -128,8 +140,8 @@ class Pipeline:
 
         return Step(output := self.folder / "linear.h5", "train", self.data, fit, (features.output,))
 
-    def _guides(self, settings: RunSettings, features: Step, linear: Step) -> dict[str, Step]:
-        """By stage: the candidates, and last the pseudo-boxes that are chosen among them."""
+    def _candidates(self, settings: RunSettings, features: Step, linear: Step) -> dict[str, Step]:
+        """By stage."""
         steps, given = {}, (linear.output, features.output, self.data.tags())
         masks = self.folder / "masks.h5" if settings.masks else None
         prior = self.folder / "prior.h5" if settings.uses_prior else None
@@ -139,16 +151,17 @@ class Pipeline:
         if prior and settings.prior:
             suggest = partial(make_prior, self.data, prior, settings.prior, self.device)
             steps["prior"] = Step(prior, "prior", self.data, suggest, features.needs)
+        return steps
 
-        def guess(_: Job) -> object:
-            return Guessing.of(*given, masks, prior, None, self.corrections).write(output)
+    def _guess(self, features: Step, linear: Step, guides: dict[str, Step], scales: list[Step]) -> Records:
+        masks, prior = (guides[stage].output if stage in guides else None for stage in ("masks", "prior"))
+        given, finer = (linear.output, features.output, self.data.tags()), scales[0].output if scales else None
+        return Guessing.of(*given, masks, prior, None, self.corrections, finer).write(self.pseudo_boxes)
 
-        output, needs = self.folder / "pseudo-boxes.h5", (linear.output, *filter(None, (masks, prior)))
-        return steps | {"guess": Step(output, "guess", self.data, guess, needs)}
-
-    def _scale(self, source: Step) -> Step:
-        settle = partial(settle_scale, self.folder, source.output, self.settings, self.corrections)
-        return Step(self.folder / SCALE, "scale", self.data, lambda _: settle(), (source.output,))
+    def _scale(self, proposals: Step, guess: FirstGuess | None = None, needs: Sequence[Step] = ()) -> Step:
+        settle = partial(settle_scale, self.folder, proposals.output, self.settings, self.corrections, guess)
+        outputs = tuple(step.output for step in (proposals, *needs))
+        return Step(self.folder / SCALE, "scale", self.data, lambda _: settle(), outputs)
 
     def _zoom(self, proposals: Step, base: Step, scale: Scale | None) -> Step:
         """The head's features at the chosen scale. The step does nothing where `base` already has that scale."""
@@ -175,7 +188,7 @@ class Pipeline:
                 prior=paths.get("prior"),
                 corrections=self.corrections,
                 head_features=[scale.output for scale in scales],
-                pseudo_boxes=paths.get("guess"),
+                pseudo_boxes=self.pseudo_boxes,
                 memory=self.memory,
             )
 

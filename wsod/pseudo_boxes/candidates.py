@@ -1,7 +1,6 @@
-"""An image's candidate boxes, from the box prior, the class maps and SAM 2. Boxes are in shares of the image."""
+"""An image's candidate boxes, from the box prior, the two kinds of map and SAM 2. They are in shares of the image."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
@@ -12,47 +11,27 @@ from wsod.boxes import area, as_boxes, pairwise_iou
 from wsod.kernels.nms import nms
 from wsod.linear.ring_pooling import rectangles, ring_divisor
 from wsod.matching.training_set import TaggedImage
+from wsod.pseudo_boxes.contrast import ContrastMap
 from wsod.pseudo_boxes.map_boxes import MapBoxes
-from wsod.runtime.sampling import sampled
+from wsod.pseudo_boxes.projection import Projection
 
-LOOK_WIDTH = 96
-"""Each of a look's three parts has this many numbers."""
-PROJECTED_IMAGES, PROJECTED_ROWS = 120, 150
 SAME_MASK, MOST_MASKS = 0.85, 60
 PRIOR, MAP, MASK = range(3)
-
-
-@dataclass(frozen=True)
-class Projection:
-    """Onto the main directions of some vectors, half whitened, and at a mean squared length of 1."""
-
-    mean: np.ndarray
-    matrix: np.ndarray
-
-    @classmethod
-    def fit(cls, records: Sequence[RecordView], field: str) -> "Projection":
-        parts = [record[field] for record in sampled(records, PROJECTED_IMAGES)]
-        vectors = np.concatenate(
-            [part[sampled(range(len(part)), PROJECTED_ROWS)] for part in parts if len(part)]
-        ).astype(np.float32)
-        centred = vectors - (mean := vectors.mean(axis=0))
-        variances, directions = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
-        deviations = np.sqrt(variances[::-1][:LOOK_WIDTH].clip(min=1e-4 * variances.max() + 1e-12))
-        matrix = directions[:, ::-1][:, :LOOK_WIDTH] / np.sqrt(deviations * deviations.sum())
-        return cls(mean, np.pad(matrix, [(0, 0), (0, LOOK_WIDTH - len(deviations))]).astype(np.float32))
-
-    def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return (vectors.astype(np.float32) - self.mean) @ self.matrix
 
 
 class Candidates:
     """A box that the prior did not give borrows the prior's outputs from the one most like it."""
 
     def __init__(
-        self, image: TaggedImage, prior: RecordView, maps: Mapping[int, MapBoxes], projections: Sequence[Projection]
+        self,
+        image: TaggedImage,
+        prior: RecordView,
+        maps: Mapping[int, MapBoxes],
+        contrasts: Mapping[int, ContrastMap],
+        projections: Sequence[Projection],
     ) -> None:
         """`projections` are for the prior's embeddings and for the backbone's cells."""
-        self.image, self.maps, self.projections, self.grid = image, maps, projections, image.features["grids"]
+        self.image, self.maps, self.contrasts, self.projections = image, maps, contrasts, projections
         self.mask_boxes, self.stability = as_boxes([]), np.empty(0, np.float32)
         if image.masks is not None:
             kept = nms(image.masks["boxes"].copy(), image.masks["stability"].copy(), SAME_MASK, MOST_MASKS)
@@ -60,7 +39,14 @@ class Candidates:
                 image.in_shares(image.masks["boxes"][kept]),
                 image.masks["stability"][kept],
             )
-        mapped = as_boxes([box for found in maps.values() for box in (*found.from_masks, *found.from_cells)])
+        mapped = as_boxes(
+            [
+                box
+                for k, found in maps.items()
+                for some in (found.from_masks, found.from_cells, *contrasts[k].boxes)
+                for box in some
+            ]
+        )
         suggested, mapped = image.in_shares(prior["boxes"]), np.unique(mapped[area(mapped) > 0], axis=0)
         self.boxes = np.concatenate([suggested, mapped, self.mask_boxes])
         self.sources = np.repeat([PRIOR, MAP, MASK], [len(suggested), len(mapped), len(self.mask_boxes)])
@@ -73,12 +59,13 @@ class Candidates:
     def looks(self) -> np.ndarray:
         """(n_boxes, 3 LOOK_WIDTH): the prior's embedding, the mean cell inside, and the mean cell of a ring around."""
         of_embeddings, of_cells = self.projections
-        cells = of_cells(self.image.features["cells"]).reshape(*self.grid[::-1], -1)
+        cells = of_cells(self.image.finest["cells"]).reshape(*self.image.finest["grids"][::-1], -1)
         return np.hstack([of_embeddings(self.prior["embeddings"]), *self.means(cells)])
 
     def means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of a map (rows, columns, n), inside each box and in the linear model's ring. Each is (n_boxes, n)."""
-        inner, outer = rectangles(self.boxes * np.tile(self.grid, 2), *self.grid)[..., :4].transpose(1, 0, 2)
+        grid = values.shape[1::-1]
+        inner, outer = rectangles(self.boxes * np.tile(grid, 2), *grid)[..., :4].transpose(1, 0, 2)
         sums = np.atleast_3d(cv2.integral(values, sdepth=cv2.CV_64F))
         inside, grown = _box_sums(sums, inner), _box_sums(sums, outer)
         sizes, ring_sizes = area(inner)[:, None], ring_divisor(area(inner), area(outer))[:, None]

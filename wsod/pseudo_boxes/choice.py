@@ -14,10 +14,22 @@ import numpy as np
 from wsod.boxes import pairwise_iou
 from wsod.matching.training_set import TaggedImage
 from wsod.networks.prior_records import OBJECTNESS, name_logits
-from wsod.pseudo_boxes.candidates import Candidates, Projection
-from wsod.pseudo_boxes.cues import Bag, Cues, Examples, box_cues, context_cues, likeness_cues, shapes_of
+from wsod.pseudo_boxes.candidates import Candidates
+from wsod.pseudo_boxes.contrast import ContrastMap
+from wsod.pseudo_boxes.cues import (
+    Bag,
+    Cues,
+    Examples,
+    box_cues,
+    context_cues,
+    contrast_cues,
+    likeness_cues,
+    outline_cues,
+    shapes_of,
+)
 from wsod.pseudo_boxes.latent_svm import WINDOWS, CandidateSvm, Windows
 from wsod.pseudo_boxes.map_boxes import MapBoxes
+from wsod.pseudo_boxes.projection import Projection
 from wsod.pseudo_boxes.steering import Steering, Taught, confirmed_boxes
 from wsod.pseudo_boxes.trust import Trust, agreement
 from wsod.runtime.sampling import sampled
@@ -43,15 +55,19 @@ def weighted_sum(cues: Cues, weights: Mapping[str, float]) -> np.ndarray:
 
 
 class Choice:
-    """Call `fit` before `scored`. `names` are the encoded class names, and `maps` gives an image's map boxes."""
+    """Call `fit` before `scored`. `names` are the encoded class names, and the functions take an image's index."""
 
     def __init__(
-        self, images: Sequence[TaggedImage], names: np.ndarray, maps: Callable[[int], Mapping[int, MapBoxes]]
+        self,
+        images: Sequence[TaggedImage],
+        names: np.ndarray,
+        maps: Callable[[int], Mapping[int, MapBoxes]],
+        contrasts: Callable[[int], Mapping[int, ContrastMap]],
     ) -> None:
-        self.images, self.names, self.maps = images, names, maps
+        self.images, self.names, self.maps, self.contrasts = images, names, maps, contrasts
         self.labels = np.array([image.labels for image in images])
         self.priors = [image.prior or {} for image in images]
-        features = [image.features for image in images]
+        features = [image.finest for image in images]
         self.projections = Projection.fit(self.priors, "embeddings"), Projection.fit(features, "cells")
         each = max(SAMPLED_IMAGES // (len(names) + 1), LEAST_OF_A_CLASS)
         self.sample = self._spread(
@@ -102,16 +118,20 @@ class Choice:
         candidates, bags = candidates or self._candidates(index), []
         shapes = shapes_of(candidates.boxes, candidates.image.features["sizes"])
         for column in candidates.maps:
-            cues = self.trust[column].weigh(box_cues(candidates, column, self.names[column]))
+            cues = self.trust[column].weigh(
+                box_cues(candidates, column, self.names[column]) | contrast_cues(candidates, column)
+            )
             bag = Bag(index, column, candidates.boxes, shapes, candidates.looks.astype(np.float16), {})
             bag = bag.with_cues(cues | {"constant": np.ones(len(shapes))})
-            bags.append(
-                bag.with_cues(likeness_cues(bag, self.examples[column], "true")) if column in self.examples else bag
-            )
+            if column in self.examples:
+                bag = bag.with_cues(likeness_cues(bag, self.examples[column], "true") | outline_cues(bag.looks))
+            bags.append(bag)
         return bags
 
     def _candidates(self, index: int) -> Candidates:
-        return Candidates(self.images[index], self.priors[index], self.maps(index), self.projections)
+        return Candidates(
+            self.images[index], self.priors[index], self.maps(index), self.contrasts(index), self.projections
+        )
 
     def _plain_scores(self, bag: Bag) -> np.ndarray:
         return weighted_sum(bag.cues, self.weights[self.kind_of(bag.column)][0])

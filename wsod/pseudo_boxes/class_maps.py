@@ -103,11 +103,11 @@ class ClassMapper:
     def _smoothed(self, stored: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, Spread]:
         """Returns scores (n_classes, n_cells), and the averaging over similar cells that they went through."""
         cells = self.scaling(stored)
-        spread = _spread_over(torch.nn.functional.normalize(cells, dim=1), *grid.tolist())
+        spread = spread_over(torch.nn.functional.normalize(cells, dim=1), *grid.tolist())
         return spread(self.scorer(DenseRegions(cells))).T.numpy(), spread
 
 
-def _spread_over(unit: Tensor, columns: int, rows: int) -> Spread:
+def spread_over(unit: Tensor, columns: int, rows: int) -> Spread:
     """Affinities take memory quadratic in the cells, so a large map is averaged block by block."""
     places = np.arange(rows * columns).reshape(rows, columns)
     bands = np.array_split(places, -(-rows // BLOCK_SIDE))

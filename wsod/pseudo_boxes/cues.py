@@ -9,12 +9,16 @@ from scipy.special import expit
 from wsod.boxes import area, intersection, pairwise_iou
 from wsod.kernels.nms import nms
 from wsod.networks.prior_records import OBJECTNESS, REPEATS, name_logits
-from wsod.pseudo_boxes.candidates import LOOK_WIDTH, MAP, MASK, Candidates
+from wsod.pseudo_boxes.candidates import MAP, MASK, Candidates
+from wsod.pseudo_boxes.contrast import LEVELS
+from wsod.pseudo_boxes.projection import LOOK_WIDTH
 from wsod.pseudo_boxes.select_masks import SHARPNESS
 
 Cues = dict[str, np.ndarray]
 
-N_LIKENESS_CUES = 13
+N_TAUGHT_CUES = 16
+"""Those that only a class with people's boxes has: of likeness, and of outline."""
+CONTRAST_SHARPNESS = 20
 RIVALS = 60
 """A box is compared with this many of the likeliest others."""
 NESTED = 0.8
@@ -68,7 +72,7 @@ def box_cues(candidates: Candidates, column: int, name: np.ndarray) -> Cues:
     (height, share), (ring_height, ring_share) = (
         means.T for means in candidates.means(np.dstack([found.map.heights, claimed]))
     )
-    n_cells = area(boxes) * candidates.grid.prod()
+    n_cells = area(boxes) * claimed.size
     plain = objectness + 5 * height - 2 * ring_height
     likely, objects = np.argsort(-plain)[:RIVALS], np.argsort(-objectness)[:RIVALS]
     objects = objects[area(boxes[objects]) < 0.7]
@@ -95,6 +99,41 @@ def box_cues(candidates: Candidates, column: int, name: np.ndarray) -> Cues:
         "map: masks' IoU": pairwise_iou(boxes, found.from_masks).max(axis=1),
         "map: in a likelier box": (_highest(_lies_in(boxes, boxes[likely]), plain[likely]) - plain).clip(-2, 2),
         "map: holds a likelier box": (_highest(_lies_in(boxes[likely], boxes).T, plain[likely]) - plain).clip(-2, 2),
+    }
+
+
+def contrast_cues(candidates: Candidates, column: int) -> Cues:
+    """From the class's contrast map."""
+    boxes, found = candidates.boxes, candidates.contrasts[column]
+    claimed = [expit(CONTRAST_SHARPNESS * (found.heights - level)) for level in LEVELS.values()]
+    inside, ring = (means.T for means in candidates.means(np.dstack([found.values, found.heights, *claimed])))
+    n_cells = area(boxes) * found.values.size
+    cues = {
+        "value": inside[0],
+        "ring value": ring[0],
+        "height": inside[1],
+        "ring height": ring[1],
+        "peak": _peaks(found.heights, boxes),
+        "top": np.full(len(boxes), found.values.max()),
+    }
+    for number, name in enumerate(LEVELS):
+        cues |= {
+            f"{name} share": inside[2 + number],
+            f"{name} ring share": ring[2 + number],
+            f"{name} covered": np.sqrt((inside[2 + number] * n_cells / claimed[number].sum()).clip(min=0)),
+            f"{name} IoU": pairwise_iou(boxes, found.boxes[number]).max(axis=1),
+        }
+    return {f"map: contrast {name}": values for name, values in cues.items()}
+
+
+def outline_cues(looks: np.ndarray) -> Cues:
+    """How far each box is all of a kind inside, and unlike its ring."""
+    _, inside, ring = np.hsplit(looks.astype(np.float32), 3)
+    step, purity, around = (np.linalg.norm(vectors, axis=1) for vectors in (inside - ring, inside, ring))
+    return {
+        "outline: step": step / (step.mean() + 1e-6),
+        "outline: purity": purity / (purity.mean() + 1e-6),
+        "outline: cosine": (inside * ring).sum(axis=1) / (purity * around + 1e-6),
     }
 
 

@@ -19,9 +19,9 @@ from wsod.errors import UserError
 from wsod.matching.models import check_class_maps, check_features
 from wsod.matching.rows import check_trainable
 from wsod.matching.training_set import TaggedImage, TrainingSet, check_boxes
-from wsod.networks.weights import detector_folder, weights_id
+from wsod.networks.weights import detector_folder, same_weights, weights_id
 
-GUESSING_VERSION = 1
+GUESSING_VERSION = 2
 """Raise it when the same inputs come to give other pseudo-boxes."""
 SURE = 0.25
 """From this score, a pseudo-box is learned. Those below are doubtful: neither learned nor taken for background."""
@@ -35,6 +35,7 @@ class Guessing:
     training_set: TrainingSet
     masks: Records | None
     prior: Records | None
+    closer: Records | None = None
 
     @classmethod
     def of(
@@ -46,8 +47,12 @@ class Guessing:
         prior: Path | None,
         boxes: Dataset | None = None,
         corrections: Corrections | None = None,
+        head_features: Path | None = None,
     ) -> "Guessing":
-        """Open the files, and refuse those that do not belong together."""
+        """Open the files, and refuse those that do not belong together.
+
+        The box prior's candidates are judged on `head_features`, if those are finer maps of the same backbone.
+        """
         linear, records = read_model(model), read_records(features, "features")
         check_class_maps(linear)
         check_features(linear, records)
@@ -61,11 +66,16 @@ class Guessing:
             read_records(masks, "masks") if masks else None,
             read_records(prior, "prior") if prior else None,
         )
-        return cls(linear, training_set, outlines, suggested)
+        closer = read_records(head_features, "features") if head_features and prior else None
+        return cls(
+            linear, training_set, outlines, suggested, closer if closer and _is_closer(closer, records) else None
+        )
 
     @property
     def inputs(self) -> dict[str, str]:
-        sources = {name: records.header.digest for name in ("masks", "prior") if (records := getattr(self, name))}
+        sources = {
+            name: records.header.digest for name in ("masks", "prior", "closer") if (records := getattr(self, name))
+        }
         return {
             "model": self.linear.digest,
             "features": self.training_set.features.header.digest,
@@ -110,11 +120,16 @@ class Guessing:
         if self.masks:
             rows = given.mask_rows(self.masks, self.linear.header.classes)
             masks = dict(zip(rows, unheld(self.masks, list(rows.values())), strict=True))
-        priors = unheld(self.prior, given.rows_in(self.prior)) if self.prior else [None] * len(given.rows)
-        known = zip(unheld(given.features, given.rows), priors, given.labels, given.truths, given.judged, strict=True)
+        priors, closers = (
+            unheld(records, given.rows_in(records)) if records else [None] * len(given.rows)
+            for records in (self.prior, self.closer)
+        )
+        known = zip(
+            unheld(given.features, given.rows), priors, closers, given.labels, given.truths, given.judged, strict=True
+        )
         return [
-            TaggedImage(features, masks.get(index), prior, labels, truth, judged)
-            for index, (features, prior, labels, truth, judged) in enumerate(known)
+            TaggedImage(features, masks.get(index), prior, labels, truth, judged, closer)
+            for index, (features, prior, closer, labels, truth, judged) in enumerate(known)
         ]
 
     def names(self, names: list[str] | None = None) -> np.ndarray | None:
@@ -128,3 +143,9 @@ class Guessing:
         if weights_id(detector) != self.prior.header.settings["detector_id"]:
             raise UserError(f"{detector} has changed since {self.prior.path} was made.\nRun `wsod prior` again.")
         return NameEncoder(folder)(names or self.linear.header.classes)
+
+
+def _is_closer(other: Records, features: Records) -> bool:
+    if "cells" not in other.arrays or not same_weights(*(r.header.settings["backbone_id"] for r in (other, features))):
+        return False
+    return len(other.arrays["cells"]) / len(other) > len(features.arrays["cells"]) / len(features)

@@ -12,6 +12,7 @@ from wsod.boxes import area, as_boxes, intersection, pairwise_iou
 from wsod.kernels.nms import nms
 from wsod.matching.training_set import TaggedImage
 from wsod.pseudo_boxes.choice import SAMPLED_IMAGES, Choice, shipped_weights
+from wsod.pseudo_boxes.contrast import contrast_maps_of
 from wsod.pseudo_boxes.cues import NESTED
 from wsod.pseudo_boxes.map_boxes import MapBoxes, MapReader
 from wsod.pseudo_boxes.steering import SAME_ANSWER, confirmed_boxes
@@ -22,6 +23,8 @@ NESTING_COST = 2.0
 DOUBTFUL = 0.1
 """Boxes below this score are background."""
 VOTING_IOU = 0.6
+REMEMBERED = 3 * SAMPLED_IMAGES
+"""The maps of this many images are kept, as the choice passes several times over those that it is fitted on."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,9 @@ class Guess:
 
 
 def map_boxes_of(linear: StoredModel, images: Sequence[TaggedImage]) -> Callable[[int], dict[int, MapBoxes]]:
-    """The function from an image's index to its map boxes. It remembers those that the choice is fitted on."""
+    """The function from an image's index to its map boxes."""
     reader = MapReader.fit(linear, [image.features for image in images], np.array([image.labels for image in images]))
-    return lru_cache(3 * SAMPLED_IMAGES)(lambda i: reader(images[i].features, images[i].labels, images[i].masks))
+    return lru_cache(REMEMBERED)(lambda i: reader(images[i].features, images[i].labels, images[i].masks))
 
 
 def fit_labeller(
@@ -46,7 +49,7 @@ def fit_labeller(
 ) -> Callable[[int], Guess]:
     """The function from an image's index to its guess. `names` is None where there is no box prior."""
     maps = map_boxes_of(linear, images)
-    if choice := None if names is None else Choice(images, names, maps):
+    if choice := None if names is None else Choice(images, names, maps, contrast_maps_of(images, REMEMBERED)):
         choice.fit(shipped_weights())
 
     def label(index: int) -> Guess:

@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from wsod.boxes import pairwise_iou
 from wsod.matching.training_set import TaggedImage
-from wsod.pseudo_boxes.candidates import LOOK_WIDTH
-from wsod.pseudo_boxes.cues import N_LIKENESS_CUES, Bag
+from wsod.pseudo_boxes.cues import N_TAUGHT_CUES, Bag
+from wsod.pseudo_boxes.projection import LOOK_WIDTH
 
 CUE_L2, LOOK_L2 = 4.0, 1.0
 HARD_BOXES = 150
@@ -74,9 +74,9 @@ class Steering:
 
 
 def _inputs(bag: Bag) -> np.ndarray:
-    """Looks, then cues. A class with only a no to go by has no cues of likeness, which come last."""
+    """Looks, then cues. A class with only a no to go by lacks the last ones."""
     inputs = np.column_stack([bag.looks, *bag.cues.values()]).astype(np.float32)
-    return inputs if "true: size gap" in bag.cues else np.pad(inputs, [(0, 0), (0, N_LIKENESS_CUES)])
+    return inputs if "true: size gap" in bag.cues else np.pad(inputs, [(0, 0), (0, N_TAUGHT_CUES)])
 
 
 def _regress(lessons: Sequence[Taught], start: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def refine(
     pseudo_boxes: where to keep the guessed boxes, as a detections file. By default they are not kept.
     memory: the cap on this process's resident bytes.
     """
-    guessing = Guessing.of(model, features, tags, masks, prior, boxes, corrections)
+    guessing = Guessing.of(model, features, tags, masks, prior, boxes, corrections, next(iter(head_features), None))
     if output.exists() and output.samefile(model):
         raise UserError(f"{output} is the model to refine.\nChoose another output, so that it is kept.")
     linear, training_set = guessing.linear, guessing.training_set
