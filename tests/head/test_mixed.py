@@ -1,4 +1,4 @@
-"""True boxes for some pictures, and a head on features of its kept."""
+"""True boxes for some pictures, and a head on features of its own."""
 
 import shutil
 from dataclasses import replace
@@ -137,3 +137,14 @@ def test_run_prints_its_plan_first_and_its_report_last(shapes, tmp_path):
     result = wsod("run", shapes / "train.txt", "-o", tmp_path, "--no-refine", "--size", 56, "--mode", "single")
     assert result.stderr.index("total") < result.stderr.index("Wrote")
     assert str(tmp_path / "report.html") in result.stdout.splitlines()[-2] and (tmp_path / "report.html").is_file()
+
+
+def test_a_head_reads_details_only_where_the_features_have_them(finished, shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr("wsod.head.training.MIN_STEPS", 3)
+    data, plain, model = shapes / "train.txt", tmp_path / "features.h5", tmp_path / "model.h5"
+    wsod("features", data, "--proposals", finished / "proposals.h5", "--size", 224, "--no-details", "-o", plain)
+    assert "without --no-details" in refused("detect", finished / "model.h5", plain)
+    wsod("refine", finished / "linear.h5", plain, "--labels", data, "--boxes", data, "-o", model)
+    widths = [len(read_model(path).groups["head"]["mean"]) for path in (finished / "model.h5", model)]
+    assert widths == [4 * 384, 384]
+    assert wsod("detect", model, finished / "test-features.h5", "--min-score", 0).stdout.count("\n") > 4

@@ -9,15 +9,18 @@ import pytest
 import torch
 from PIL import Image
 
+from wsod.boxes import pairwise_iou
+from wsod.datasets.images import as_loaded
 from wsod.networks.backbone import Backbone
 from wsod.networks.batching import Batcher
+from wsod.networks.box_prior import BoxPrior, NameEncoder
 from wsod.networks.crops import CropNetwork
 from wsod.networks.devices import fast_dtype, one_image_a_core
 from wsod.networks.onnx_vit import OnnxVitBlocks
 from wsod.networks.segmenter import Segmenter, _with_onnx
 from wsod.networks.self_check import CPU, agreed_device, first_that_agrees, relative_error, trial_image
-from wsod.networks.weights import segmenter_folder
-from wsod.settings import FeatureSettings, MaskSettings
+from wsod.networks.weights import detector_folder, segmenter_folder
+from wsod.settings import FeatureSettings, MaskSettings, PriorSettings
 
 IMAGE = trial_image().transpose(Image.Transpose.ROTATE_90)
 DISC = np.array([[70, 110, 170, 210]])
@@ -50,6 +53,15 @@ def test_this_cpus_backbone_agrees_with_float32_on_any_number_of_threads(plain_b
         (alone,) = backbone(IMAGE, IMAGE.size)
     if backbone.dtype == torch.float32:
         assert all(map(np.array_equal, alone, backbone(IMAGE, IMAGE.size)[0]))
+
+
+def test_this_cpus_box_prior_finds_the_objects_that_float32_does(caplog):
+    prior = BoxPrior(folder := detector_folder(PriorSettings.detector), CPU)
+    found, prior.model = prior(as_loaded(IMAGE)), NameEncoder(folder).model
+    expected = prior(as_loaded(IMAGE))
+    overlaps = pairwise_iou(expected["boxes"][:3], found["boxes"])
+    assert not caplog.text and (overlaps.max(axis=1) > 0.85).all()
+    assert relative_error(found["cues"][overlaps.argmax(axis=1), :3], expected["cues"][:3, :3]) < 0.15
 
 
 def test_this_cpus_segmenter_outlines_a_disc_as_float32_does(plain_segmenter, caplog):
