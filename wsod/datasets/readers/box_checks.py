@@ -26,7 +26,7 @@ def settle_boxes(dataset: Dataset) -> Dataset:
     count = _drop_boxes(dataset, is_placeholder)
     if _in_fractions(dataset):
         _scale_fractions(dataset)
-        dataset.scaled = True
+        dataset = replace(dataset, scaled=True)
         notes.append(f"{dataset.source} gives its boxes as fractions of the pictures' width and height.")
     else:
         count += _drop_boxes(dataset, WHOLE.__eq__)
