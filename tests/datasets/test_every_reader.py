@@ -122,7 +122,7 @@ def test_percentages_are_refused(tmp_path):
     with pytest.raises(UserError, match="as percentages would"):
         read(FORMS["table"](put(tmp_path, size=(320, 240)), scenes))
     in_fractions = read(FORMS["table"](tmp_path, scaled(scenes, 1 / 320, 1 / 240)))
-    assert len(in_fractions.entries[0].instances) == len(scenes["a.jpg"]) and "percentages" not in said(in_fractions)
+    assert len(in_fractions.entries[0].instances) == len(scenes["a.jpg"]) and not in_fractions.problems
 
 
 @pytest.mark.parametrize("form", ["json lines", "coco", "createml", "labelme", "label studio"])

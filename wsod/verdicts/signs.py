@@ -11,7 +11,7 @@ SELDOM = 0.5
 """A companion that is also in more of the other pictures than this cannot be what gives the class away."""
 MIN_TOGETHER = 3
 MIN_SIDE_CELLS = 1.5
-MIN_AGREEMENT = 0.6
+MIN_AGREEMENT = 0.55
 
 CORRECT_SOME = "Correct a few of its pictures in `wsod review`, and run again."
 
