@@ -24,8 +24,8 @@ def test_voc_mini(tmp_path):
     val = read_dataset(voc_mini / "val.txt")
     scores = run(read_dataset(voc_mini / "train.txt"), tmp_path, test=val).scores
     assert scores["test-linear-detections.h5"].mean.map >= 0.51
-    assert scores["test-detections.h5"].mean.map >= 0.65
-    assert scores["detections.h5"].mean.corloc >= 0.9
+    assert scores["test-detections.h5"].mean.map >= 0.68
+    assert scores["detections.h5"].mean.corloc >= 0.92
 
     confident, labels = (
         confident_detections(read_records(tmp_path / "test-detections.h5", "detections")),
