@@ -20,28 +20,34 @@ class Stitcher:
         if max(image.size) <= self.tile:
             return self.backbone(image.image, image.size, flip)
         columns, rows = (max(1, round(side * self.tile_cells / self.tile)) for side in image.size)
-        depths, wholes = np.zeros((rows, columns)), dict[tuple[int, str], np.ndarray]()
+        depths, wholes = np.zeros((rows, columns)), list[dict[str, np.ndarray]]()
         for x0, y0, x1, y1 in tile_windows((columns, rows), self.tile_cells).tolist():
             pixels = image.image.crop(rescale(np.array([x0, y0, x1, y1]), (columns, rows), image.image.size).tolist())
+            views = [_maps_of(view) for view in self.backbone(pixels, (x1 - x0, y1 - y0), flip)]
+            wholes = wholes or [
+                {name: np.empty((rows, columns, *part.shape[2:]), part.dtype) for name, part in maps.items()}
+                for maps in views
+            ]
             depth = np.outer(_depths(y1 - y0), _depths(x1 - x0))
             ys, xs = np.nonzero(depth > depths[y0:y1, x0:x1])
             depths[y0 + ys, x0 + xs] = depth[ys, xs]
-            for mirrored, view in enumerate(self.backbone(pixels, (x1 - x0, y1 - y0), flip)):
-                for name, part in view._asdict().items():
-                    if part is None:
-                        continue
-                    part = part.reshape(*view.cells.shape[:2], -1)[:, :: -1 if mirrored else 1]
-                    if (mirrored, name) not in wholes:
-                        wholes[mirrored, name] = np.empty((rows, columns, part.shape[2]), part.dtype)
-                    # A backbone of fixed size gives another grid.
-                    values = part[ys * len(part) // (y1 - y0), xs * part.shape[1] // (x1 - x0)]
-                    wholes[mirrored, name][y0 + ys, columns - 1 - x0 - xs if mirrored else x0 + xs] = values
-        if (0, "attention") in wholes:
-            wholes[0, "attention"] = wholes[0, "attention"].reshape(rows * columns, -1, 4)
-        return [
-            View(wholes[side, "cells"], wholes.get((side, "attention")), wholes.get((side, "details")))
-            for side in range(1 + flip)
-        ]
+            n_rows, n_columns = views[0]["cells"].shape[:2]  # a backbone of fixed size gives another grid
+            own = ys * n_rows // (y1 - y0), xs * n_columns // (x1 - x0)
+            for whole, maps, direction in zip(wholes, views, (1, -1), strict=False):
+                for name, part in maps.items():
+                    whole[name][:, ::direction][y0 + ys, x0 + xs] = part[:, ::direction][own]
+        return [*map(_view_of, wholes)]
+
+
+def _maps_of(view: View) -> dict[str, np.ndarray]:
+    """Its arrays by name, each (rows, columns, n)."""
+    return {name: part.reshape(*view.cells.shape[:2], -1) for name, part in view._asdict().items() if part is not None}
+
+
+def _view_of(maps: dict[str, np.ndarray]) -> View:
+    n_cells = maps["cells"][..., 0].size
+    attention = maps["attention"].reshape(n_cells, -1, 4) if "attention" in maps else None
+    return View(maps["cells"], attention, maps.get("details"))
 
 
 def _depths(n_cells: int) -> np.ndarray:

@@ -110,7 +110,7 @@ class Guessing:
 
         catalogue = training_set.features.catalogue.subset(training_set.rows)
         catalogue = keyed(catalogue, self.inputs, range(len(training_set.rows)))
-        stored = {"threshold": SURE, "labelled": True, "sources": sorted(self.inputs.keys() & {"masks", "prior"})}
+        stored = {"threshold": SURE, "labelled": True}
         header = Header("detections", stored, self.inputs, classes=classes)
         return read_records(run_stage(output, header, catalogue, worker, Job(announce=announce)), "detections")
 
