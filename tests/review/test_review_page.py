@@ -126,7 +126,7 @@ def test_a_phone_draws_pinches_and_answers(review, run):
     touch(page, *([(x - reach, y), (x + reach, y)] for reach in (30, 45, 60)))
     zoomed = corners(page, "#stage img")[0]
     assert zoomed[2] - zoomed[0] == pytest.approx(2 * (right - left), rel=0.02)
-    page.wait_for_timeout(500)  # the browser takes a tap just after a fast gesture to mean stop
+    page.wait_for_timeout(500)  # let the pinch end, as a person would
     with page.expect_response(lambda response: response.request.method == "PUT"):
         page.tap("#accept")
     settled(page)
