@@ -144,7 +144,9 @@ def test_the_exact_search_equals_brute_force(rows, columns, overlap):
     cells = np.random.default_rng(rows).normal(size=(rows, columns, 3)).astype(np.float32) + np.float32([0, 2, -9])
     sides = [list(combinations(range(n + 1), 2)) for n in (columns, rows)]
     every = as_boxes([(x0, y0, x1, y1) for x0, x1 in sides[0] for y0, y1 in sides[1]])
-    scores = MapRegions(torch.from_numpy(cells.reshape(-1, 3)), columns, rows, every).scores(torch.eye(3)).numpy()
+    scores = MapRegions(torch.from_numpy(cells.reshape(-1, 3)), columns, rows, every).scores(
+        np.eye(3, dtype=np.float32)
+    )
     for (boxes, found), class_scores in zip(best_boxes(cells, 10, overlap), scores.T, strict=True):
         kept = nms(every, class_scores, overlap, 10)
         np.testing.assert_array_equal(boxes, every[kept])

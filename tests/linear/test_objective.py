@@ -122,7 +122,7 @@ def test_map_windows_equal_explicit_vectors(columns, rows, n_classes, seed):
     cells, boxes = random.normal(size=(rows, columns, 6)), random_boxes(random, 12, columns, rows)
     explicit = DenseRegions(torch.tensor(np.array([explicit_vector(cells, box) for box in boxes])).float())
     implicit = MapRegions(torch.tensor(cells).float().flatten(0, 1), columns, rows, boxes)
-    weights, coefficients = (torch.tensor(random.normal(size=(n, n_classes))).float() for n in (6, len(boxes)))
+    weights, coefficients = (random.normal(size=(n, n_classes)).astype(np.float32) for n in (6, len(boxes)))
     torch.testing.assert_close(implicit.scores(weights), explicit.scores(weights), atol=2e-4, rtol=1e-4)
     torch.testing.assert_close(implicit.adjoint(coefficients), explicit.adjoint(coefficients), atol=2e-4, rtol=1e-4)
     for chosen in (random.integers(0, len(boxes), 5), np.arange(0)):

@@ -55,9 +55,9 @@ def problem(form, **terms):
 
 def by_the_formulas(objective, parameters):
     """With mirror images as further training images, and each divergence written out."""
-    weights, beta, examples = torch.tensor(parameters[:-1]).float(), objective.beta, []
+    weights, beta, examples = parameters[:-1].astype(np.float32), objective.beta, []
     for index in objective.known:
-        views = [side(index).scores(weights).double().numpy() for side in (objective.regions, objective.mirrors)]
+        views = [side(index).scores(weights).astype(float) for side in (objective.regions, objective.mirrors)]
         examples += [(index, *views), (index, *views[::-1])][: 1 + objective.flip]
     counts = sum(np.abs(objective.labels[index]) for index, *_ in examples)
     value = objective.l2 / 2 * np.square(parameters[:-1]).sum()
@@ -149,8 +149,8 @@ def test_exclusion_parts_two_classes_that_always_appear_together():
 
 def test_the_soft_loss_tends_to_the_hinge_of_the_max():
     objective, _, parameters = problem("map", l2=0.0)
-    weights, labels = torch.tensor(parameters[:-1]).float(), objective.labels
-    peaks = np.array([objective.regions(index).scores(weights).amax(0).numpy() for index in range(14)])
+    weights, labels = parameters[:-1].astype(np.float32), objective.labels
+    peaks = np.array([objective.regions(index).scores(weights).max(0) for index in range(14)])
     hinges = np.maximum(objective.margins - labels * (peaks + parameters[-1]), 0) * abs(labels)
     hard = (hinges.sum(0) / abs(labels).sum(0)).sum()
     gaps = [abs(replace(objective, beta=beta)(parameters)[0] - hard) for beta in (10, 100, 1e4)]
@@ -163,13 +163,13 @@ def test_compiled_products_equal_plain_ones(n_rows, n_features, n_classes, dtype
     stored = random.normal(3, 1, (n_rows, n_features)).astype(dtype)
     scaling = Scaling(random.normal(3, 1, n_features).astype(np.float32), np.array(7, np.float32))
     compiled, plain = StoredRegions(stored, scaling), DenseRegions(scaling(stored))
-    weights, coefficients = (torch.tensor(random.normal(size=(n, n_classes))).float() for n in (n_features, n_rows))
+    weights, coefficients = (random.normal(size=(n, n_classes)).astype(np.float32) for n in (n_features, n_rows))
     for blas_classes in (1, np.inf):
         with patch.object(region_forms, "BLAS_CLASSES", blas_classes):
             torch.testing.assert_close(compiled.scores(weights), plain.scores(weights))
             torch.testing.assert_close(compiled.adjoint(coefficients), plain.adjoint(coefficients))
             with pytest.raises(ValueError, match="expected"):
-                compiled.scores(torch.zeros(n_features + 1, n_classes))
+                compiled.scores(np.zeros((n_features + 1, n_classes), np.float32))
 
 
 def test_the_whole_image_svm_equals_liblinears():

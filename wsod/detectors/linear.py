@@ -13,7 +13,6 @@ from wsod.linear.scaling import Scaling
 from wsod.linear.scorer import LinearScorer, windows_of
 from wsod.linear.soft_latent import soft_max
 from wsod.linear.whole_image import whole_window
-from wsod.networks.devices import as_tensor
 from wsod.settings import DetectSettings
 
 
@@ -38,10 +37,8 @@ def find_exact_boxes(
     detector: LinearDetector, image: Record, settings: DetectSettings, classes: Classes = None, n_tiles: int = 1
 ) -> Record:
     """As `find_boxes`, among all boxes of whole cells, in place of proposals. A class scores as its best box."""
-    cell_scores = StoredRegions(image["cells"], detector.scaling).scores(as_tensor(detector.scorer.weights))
-    best = best_boxes(
-        cell_scores.numpy().reshape(*image["grids"][::-1], -1), settings.most_boxes(n_tiles), settings.nms
-    )
+    cell_scores = StoredRegions(image["cells"], detector.scaling).scores(detector.scorer.weights)
+    best = best_boxes(cell_scores.reshape(*image["grids"][::-1], -1), settings.most_boxes(n_tiles), settings.nms)
     columns = np.repeat(np.arange(len(best), dtype=np.int32), [len(scores) for _, scores in best])
     boxes, scores = map(np.concatenate, zip(*best, strict=True))
     scores = squash(scores + detector.scorer.biases[columns])

@@ -104,7 +104,7 @@ class Fitting:
     def whole_image(self) -> LinearScorer:
         vectors = np.empty((len(self.labels), len(self.scaling.mean)), np.float32)
         for index, image in self.images.items():
-            vectors[index] = windows_of(whole_window(image), self.scaling).vectors(np.arange(1)).numpy()
+            vectors[index] = windows_of(whole_window(image), self.scaling).vectors(np.arange(1))
             if not np.isfinite(vectors[index]).all():
                 raise NonFiniteScore(index)
         return LinearScorer.of(self._minimise("images", svm_objective(vectors, self.labels, self.settings.penalty)))

@@ -64,10 +64,11 @@ def rectangles(boxes: np.ndarray, columns: int, rows: int) -> np.ndarray:
 def look_ups(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Write each window as 32 weighted look-ups in the flattened (rows + 1, columns + 1) integral image.
 
-    boxes: (n_windows, 4), in cells. Returns places and weights, each (n_windows, 32).
+    They come in pairs of neighbours. boxes: (n_windows, 4), in cells.
+    Returns the first place of each pair (n_windows, 16), and the weights (n_windows, 32).
     """
     sums = rectangles(boxes, columns, rows)
-    places = np.empty((len(boxes), 32), np.int32)
+    places = np.empty((len(boxes), 16), np.int32)
     weights = np.empty((len(boxes), 32), np.float32)
     for window in range(len(boxes)):
         for part in range(2):
@@ -75,8 +76,9 @@ def look_ups(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np
             ys, y_shares = _span(sums[window, part, 1], sums[window, part, 3], rows)
             weight = sums[window, part, 4]
             for i in range(4):
+                for j in range(2):
+                    places[window, 8 * part + 2 * i + j] = ys[i] * (columns + 1) + xs[2 * j]
                 for j in range(4):
-                    places[window, 16 * part + 4 * i + j] = ys[i] * (columns + 1) + xs[j]
                     weights[window, 16 * part + 4 * i + j] = weight * y_shares[i] * x_shares[j]
     return places, weights
 
@@ -102,9 +104,12 @@ def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, w
         _integrate(table, columns + 1, rows + 1, 1)
         for window in range(len(places)):
             inside = ring = repeat(0)
-            for slot in range(16):
-                inside = multiply_add(load(table, places[window, slot], 0), repeat(weights[window, slot]), inside)
-                ring = multiply_add(load(table, places[window, slot + 16], 0), repeat(weights[window, slot + 16]), ring)
+            for pair in range(8):
+                near, far = places[window, pair], places[window, pair + 8]
+                for side in range(2):
+                    slot, column = 2 * pair + side, side * LANES  # a column past the last is in the next row
+                    inside = multiply_add(load(table, near, column), repeat(weights[window, slot]), inside)
+                    ring = multiply_add(load(table, far, column), repeat(weights[window, slot + 16]), ring)
             store(lanes, 0, 0, multiply_add(inside, repeat(1), ring))
             for k in range(len(group)):
                 group[k, window] = lanes[0, k]
@@ -123,9 +128,12 @@ def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray
                 by_window[window, k] = group[k, window]
         for window in range(len(places)):
             values = load(by_window, window, 0)
-            for slot in range(32):
-                place = places[window, slot]
-                store(table, place, 0, multiply_add(values, repeat(weights[window, slot]), load(table, place, 0)))
+            for pair in range(16):
+                place = places[window, pair]
+                left = multiply_add(values, repeat(weights[window, 2 * pair]), load(table, place, 0))
+                right = multiply_add(values, repeat(weights[window, 2 * pair + 1]), load(table, place, LANES))
+                store(table, place, 0, left)
+                store(table, place, LANES, right)
         _integrate(table, columns + 1, rows + 1, -1)
         for k in range(len(group)):
             for y in range(rows):

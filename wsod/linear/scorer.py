@@ -33,7 +33,7 @@ class LinearScorer:
 
     def __call__(self, regions: Regions) -> Tensor:
         """Returns (n_windows, n_classes)."""
-        return regions.scores(torch.from_numpy(self.weights)) + torch.from_numpy(self.biases)
+        return torch.from_numpy(regions.scores(self.weights) + self.biases)
 
 
 def windows_of(image: ImageFeatures, scaling: Scaling, mirrored: bool = False) -> MapRegions | StoredRegions:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from wsod.linear import terms
@@ -96,7 +95,7 @@ class SoftLatentObjective:
 
     def sum_over(self, images: np.ndarray, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The part of the value and the gradient that these images give."""
-        weights = torch.from_numpy(np.asfortranarray(parameters[:-1], np.float32))
+        weights = np.asfortranarray(parameters[:-1], np.float32)
         biases = np.array(parameters[-1], np.float64)
 
         def add_up(task: np.ndarray) -> tuple[float, np.ndarray]:
@@ -112,7 +111,7 @@ class SoftLatentObjective:
                 gradient += task_gradient
         return value, gradient
 
-    def _add_image(self, image: int, weights: Tensor, biases: np.ndarray, gradient: np.ndarray) -> float:
+    def _add_image(self, image: int, weights: np.ndarray, biases: np.ndarray, gradient: np.ndarray) -> float:
         views = [self.regions(image)]
         if self.mirrors and len(self.view_shares) > 1:
             views.append(self.mirrors(image))
@@ -132,5 +131,5 @@ class SoftLatentObjective:
         if self.symmetry:
             value += terms.symmetry(*scores, labels, self.symmetry * each, *derivatives)
         for view, by_score in zip(views, derivatives, strict=True):
-            gradient[:-1] += view.adjoint(torch.from_numpy(by_score.T)).numpy()
+            gradient[:-1] += view.adjoint(by_score.T)
         return value

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from wsod.linear.regions import Regions
 from wsod.linear.soft_latent import MAX_THREADS, NonFiniteScore
@@ -53,10 +52,10 @@ class ImageExample:
         features = np.zeros((len(output), self.n_features + 1), np.float32)
         features[:, -1] = output != NOTHING
         if len(boxed := np.flatnonzero(output >= 0)):
-            features[boxed, :-1] = self.regions.vectors(output[boxed]).numpy()
+            features[boxed, :-1] = self.regions.vectors(output[boxed])
         for column, objects in self.present.items():
             if output[column] == OBJECTS:
-                features[column, :-1] = self.regions.vectors(objects.windows).numpy().mean(0)
+                features[column, :-1] = self.regions.vectors(objects.windows).mean(0)
         return features
 
     def loss(self, output: np.ndarray) -> np.ndarray:
@@ -87,7 +86,7 @@ def window_scores(index: int, regions: Regions, weights: np.ndarray) -> tuple[np
 
     Returns the scores without the bias (n_classes, n_windows), and each class's best window and its whole score.
     """
-    scores = regions.scores(torch.from_numpy(weights[:, :-1].astype(np.float32).T)).numpy().T
+    scores = regions.scores(weights[:, :-1].astype(np.float32).T).T
     best = scores.argmax(1)
     peaks = scores[np.arange(len(best)), best] + weights[:, -1]
     if not math.isfinite(peaks.sum()):

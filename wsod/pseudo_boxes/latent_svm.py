@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.special import logsumexp
-from torch import Tensor
 
 from wsod.linear.lbfgs import minimise
 from wsod.linear.regions import DenseRegions
@@ -29,9 +28,9 @@ class Windows:
 
 @dataclass(frozen=True)
 class _WithPrior(DenseRegions):
-    log_prior: Tensor
+    log_prior: np.ndarray
 
-    def scores(self, weights: Tensor) -> Tensor:
+    def scores(self, weights: np.ndarray) -> np.ndarray:
         return super().scores(weights) + self.log_prior
 
 
@@ -49,7 +48,7 @@ class CandidateSvm:
             looks, log_prior = images[image].looks, np.zeros((len(images[image].looks), n_classes), np.float32)
             for column, scores in images[image].scores.items():
                 log_prior[:, column] = scores - logsumexp(scores) + np.log(len(scores))
-            return _WithPrior(torch.from_numpy(looks).float(), torch.from_numpy(np.tile(log_prior, FOLDS)))
+            return _WithPrior(torch.from_numpy(looks).float(), np.tile(log_prior, FOLDS))
 
         folds = np.asarray(indices)[:, None] % FOLDS
         by_fold = np.hstack([labels * (folds != fold) for fold in range(FOLDS)])
