@@ -9,7 +9,7 @@ import torch
 from wsod.boxes import as_boxes
 from wsod.datasets.model import Objects
 from wsod.kernels.nms import nms
-from wsod.linear.cccp import cccp, fit_latent
+from wsod.linear.cccp import cccp, first_window, fit_latent
 from wsod.linear.exact_search import best_boxes
 from wsod.linear.regions import DenseRegions, MapRegions
 from wsod.linear.soft_latent import NonFiniteScore
@@ -129,6 +129,11 @@ def test_cccp_moves_from_the_whole_image_to_the_objects(caplog):
     scorer = fit_latent(regions.__getitem__, 5, [WINDOWS] * 40, labels, l2=0.01, **QUIET)
     assert_finds_the_objects(scorer, regions, truths)
     assert "CCCP converged" in caplog.text
+
+
+def test_cccp_starts_from_the_whole_image_or_its_middle():
+    boxes = as_boxes([(10, 10, 40, 40), (10, 10, 110, 60), (32, 18, 88, 50), (12, 12, 108, 58)])
+    assert [first_window(boxes, inset) for inset in (0, 0.2)] == [1, 2]
 
 
 def test_an_image_with_broken_features_is_named():

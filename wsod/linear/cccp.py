@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from wsod.boxes import area
+from wsod.boxes import area, pairwise_iou
 from wsod.linear.regions import Regions
 from wsod.linear.scorer import LinearScorer
 from wsod.linear.window_examples import ImageExample, Present, in_threads, max_constraints, window_scores
@@ -24,6 +24,8 @@ from wsod.structured.working_sets import WorkingSets
 
 TOLERANCE = 0.01
 """Of the objective: the duality gap of each convex step, and the least gain for which another round is run."""
+MAP_INSET = 0.2
+"""On a map the whole image has no ring, so its vector is unlike any other window's, and a start there gets stuck."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,21 @@ def fit_latent(
     max_iterations: int,
     tick: Callable[[], object],
     checkpoints: CheckpointStore | None = None,
+    inset: float = 0.0,
 ) -> LinearScorer:
-    """An iteration is a pass over the images, and `tick` follows each."""
+    """An iteration is a pass over the images, and `tick` follows each. `inset` is that of `first_window`."""
     with one_image_a_core():
-        *_, last = cccp(regions, n_features, proposals, labels, l2, max_iterations, tick, checkpoints)
+        *_, last = cccp(regions, n_features, proposals, labels, l2, max_iterations, tick, checkpoints, inset)
     figures = f"{last.number} rounds and {last.passes} passes; objective {last.objective:.5f}"
     log_outcome("CCCP", last.converged, figures)
     return LinearScorer.of(last.weights.T)
+
+
+def first_window(boxes: np.ndarray, inset: float) -> int:
+    """The window most like the largest one, the whole image, with this share cut from each of its sides."""
+    whole = boxes[area(boxes).argmax()]
+    middle = whole + inset * (np.roll(whole, 2) - whole)
+    return int(pairwise_iou(boxes, middle[None]).argmax())
 
 
 def cccp(
@@ -66,11 +76,12 @@ def cccp(
     max_passes: int,
     tick: Callable[[], object],
     checkpoints: CheckpointStore | None = None,
+    inset: float = 0.0,
 ) -> Iterator[Round]:
-    """Start from each image's largest window, which is the whole image. labels: (n_images, n_classes)."""
+    """Start from each image's `first_window`. labels: (n_images, n_classes)."""
     require_l2(l2)
     run = SimpleNamespace(
-        chosen=np.repeat([[area(boxes).argmax()] for boxes in proposals], labels.shape[1], axis=1),
+        chosen=np.repeat([[first_window(boxes, inset)] for boxes in proposals], labels.shape[1], axis=1),
         weights=np.zeros((labels.shape[1], n_features + 1)),
         values=np.full(labels.shape[1], np.inf),
         rounds=0,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from wsod.datasets.model import Objects
-from wsod.linear.cccp import fit_latent
+from wsod.linear.cccp import MAP_INSET, fit_latent
 from wsod.linear.device_objective import DeviceSum
 from wsod.linear.lbfgs import Objective, minimise
 from wsod.linear.ranks import Ranks
@@ -121,6 +121,7 @@ class Fitting:
                 max_iterations=settings.max_iterations,
                 tick=tick,
                 checkpoints=self.checkpoints,
+                inset=MAP_INSET if "cells" in self.images[0] else 0.0,
             )
 
     def structured(self, truths: Mapping[int, Objects]) -> LinearScorer:

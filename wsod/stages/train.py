@@ -60,6 +60,8 @@ def train(
     truths = boxed_images(boxes, records, labelled, tags.classes) if boxes else {}
     if truths:
         inputs["boxes"] = digest(list(truths), *(array for truth in truths.values() for array in vars(truth).values()))
+    if settings.method == "latent" and "cells" in records.arrays:
+        inputs["start"] = "middle"
     settings = settings.for_images(len(truths) or len(labelled.rows))
     stored = {**records.header.settings, "train": settings.stored()}
     header = Header("model", stored, inputs, digest(stored, inputs), tags.classes)
