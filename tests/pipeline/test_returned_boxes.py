@@ -119,6 +119,8 @@ def test_untouched_outlines_correct_nothing_and_an_edited_picture_keeps_its_othe
     labels = folder / "labels/cat/0.txt"
     labels.write_text(labels.read_text().splitlines()[0])
     assert run.take(folder / "data.yaml") == {"cat/0.jpg": [("cat", pytest.approx(FIRST))]}
+    fitted = tuple(np.add(FIRST, [3.5, 3.5, -3.5, -3.5]).tolist())
+    assert run.take({"cat/1.jpg": [("cat", fitted)]})["cat/1.jpg"] == [("cat", fitted)]
 
 
 def test_exports_of_two_runs_may_be_merged(run):

@@ -17,6 +17,8 @@ from wsod.datasets.model import Instance, class_key
 
 ROUNDING = 1.01
 """Pixels by which a side may move in a tool that keeps whole numbers."""
+DECIMALS = 0.05
+"""Pixels by which a side may move when it is written as a fraction of the picture."""
 
 
 class Boxes(NamedTuple):
@@ -73,12 +75,14 @@ class Comparison(NamedTuple):
 def with_outlined_boxes(key: str, instances: Sequence[Instance], notes: Sequence[ExportNote]) -> tuple[Instance, ...]:
     """Where an outline of the image with this digest came back as it was, the box that it was made from."""
     rows = np.reshape([row for note in notes for row in note.outlined.get(key, ())], (-1, 8))
+    # Its sides are mostly whole numbers, and a box that a person fits to the object comes within a pixel of them.
+    lowest, highest = np.floor(rows[:, :4]) - DECIMALS, np.ceil(rows[:, :4]) + DECIMALS
 
     def restored(instance: Instance) -> Instance:
-        gaps = np.abs(rows[:, :4] - instance.box).max(axis=1)
-        if gaps.min(initial=np.inf) > ROUNDING:
+        same = ((lowest <= instance.box) & (instance.box <= highest)).all(axis=1)
+        if not same.any():
             return instance
-        x0, y0, x1, y1 = rows[gaps.argmin(), 4:].tolist()
+        x0, y0, x1, y1 = rows[same.argmax(), 4:].tolist()
         return instance._replace(box=(x0, y0, x1, y1))
 
     return tuple(map(restored, instances))
