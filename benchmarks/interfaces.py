@@ -28,6 +28,8 @@ with serving(Path(), ReviewSettings(), None) as address:
 N_FRAMES = 100
 WHOLE_SET = "5000"
 """The case that trains on VOC2007 trainval and detects on test, as they are."""
+WITH_RATIOS = "100"
+"""The case that ends with the side-by-side runs of `benchmarks.speed` and `benchmarks.shipping`."""
 PEER_PICTURES = 6
 LINE = "{:20} {:>8} {:>6} {:>8} {:>8}"
 
@@ -82,7 +84,7 @@ def time_case(name: str, data: Dataset, test: Dataset, folder: Path) -> None:
     peers = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.peers", *few]))
     write_clip(folder / "clip.mp4", list(map(Path, few)), N_FRAMES)
     start_up = measured(script="import torch, timm").seconds
-    click.echo(LINE.format(f"case {name}", "seconds", "GB", "peer", "limit"))
+    click.echo(LINE.format(f"case {name}", "seconds", "GB", "peer", "products"))
     click.echo(LINE.format("import torch, timm", f"{start_up:.2f}", *"---"))
     for row in rows_for(data, test):
         cost = measured(*row.arguments, script=row.script, folder=folder)
@@ -90,6 +92,12 @@ def time_case(name: str, data: Dataset, test: Dataset, folder: Path) -> None:
         peer = f"{start_up * (row.peer != 'search') + theirs * row.count:.1f}" if theirs else "-"
         least = f"{limit * row.count:.2f}" if limit else "-"
         click.echo(LINE.format(row.title, f"{cost.seconds:.2f}", f"{cost.peak_bytes / 1e9:.2f}", peer, least))
+
+
+def print_ratios(photos: Path, model: Path) -> None:
+    networks = [["benchmarks.speed", network, photos] for network in ("features", "masks", "prior")]
+    for arguments in [*networks, ["benchmarks.shipping", model, photos, "--frames", "48"]]:
+        subprocess.run([sys.executable, "-m", *arguments], check=True)
 
 
 @click.command()
@@ -110,6 +118,8 @@ def main(splits: Path, cases: tuple[str, ...], keep: Path | None) -> None:
             else:
                 data = test = read_dataset(write_case(CASES[name], voc, folder / "data"))
             time_case(name, data, test, folder)
+            if name == WITH_RATIOS:
+                print_ratios(splits / "test.txt", folder / "model.h5")
 
 
 if __name__ == "__main__":

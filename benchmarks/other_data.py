@@ -72,11 +72,12 @@ def folder(images: Path, annotations: Path, out: Path, name: str, negatives: Pat
     dataset = read_dataset(data / "ImageSets/all.txt")
     dataset = replace(dataset, entries=[only(name, entry) for entry in dataset.entries])
 
-    corlocs = {
-        "no masks": run(dataset, out, replace(PRESETS[DEFAULT_PRESET], masks=None)).scores["detections.h5"].mean.corloc
-    }
-    scores = run(dataset, out).scores
-    corlocs |= {"default": scores["detections.h5"].mean.corloc, "linear": scores["linear-detections.h5"].mean.corloc}
+    corlocs, default = {}, PRESETS[DEFAULT_PRESET]
+    variants = {"no masks": default.varied(no_masks=True), "no box prior": default.varied(no_box_prior=True)}
+    for kind, settings in (variants | {"default": default}).items():
+        scores = run(dataset, out, settings).scores
+        corlocs[kind] = scores["detections.h5"].mean.corloc
+    corlocs["linear"] = scores["linear-detections.h5"].mean.corloc
     sizes = read_records(out / "proposals.h5", "proposals").arrays["sizes"]
     truth = zip(dataset.objects([name]), sizes, strict=True)
     corlocs["whole picture"] = np.mean(

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import mode
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import click
 import cv2
@@ -28,7 +29,7 @@ from wsod.linear.regions import Regions
 from wsod.linear.scaling import Scaling
 from wsod.linear.scorer import stored_field, windows_of
 from wsod.linear.soft_latent import SoftLatentObjective, margins_for
-from wsod.networks.devices import normalised_pixels, one_image_a_core
+from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
 from wsod.networks.extractor import extractor
 from wsod.proposals import opencv_engine
 from wsod.runtime.threads import thread_map
@@ -87,19 +88,27 @@ def proposals(data: Path, count: int) -> None:
     report("OpenCV", *seconds, len(paths))
 
 
-def against_peers(others: dict[str, peers.Work], ours: peers.Work, paths: list[Path]) -> None:
-    """In core time, with one picture a core for all, and in turns, so that a change in load falls on all alike."""
+def against_peers(others: dict[str, peers.Work], make: Callable[[], peers.Work], paths: list[Path]) -> None:
+    """In core time, with one picture a core for all, and in turns, so that a change in load falls on all alike.
+
+    `make` loads wsod's network. Where that has its own layers, it is also timed as other CPUs run it.
+    """
+    ours = {"wsod": make()}
+    if fast_dtype(CPU) == torch.bfloat16:
+        with patch.object(torch.cpu, "_is_avx512_bf16_supported", bool):
+            ours["wsod without its own layers"] = make()
 
     def seconds(work: peers.Work) -> float:
         return timed(lambda: list(thread_map(work, paths)), time.process_time)[1]
 
-    works = [*others.values(), ours]
+    works = others | ours
     with one_image_a_core():
-        for work in works:
+        for work in works.values():
             work(paths[0])
-        *theirs, spent = np.min([[seconds(work) for work in works] for _ in range(2)], axis=0)
-    for peer, peer_seconds in zip(others, theirs, strict=True):
-        report(peer, peer_seconds, spent, len(paths))
+        least = np.min([[seconds(work) for work in works.values()] for _ in range(2)], axis=0)
+    spent = dict(zip(works, least, strict=True))
+    for name, peer in product(ours, others):
+        report(peer, spent[peer], spent[name], len(paths), name)
 
 
 @main.command()
@@ -107,11 +116,16 @@ def against_peers(others: dict[str, peers.Work], ours: peers.Work, paths: list[P
 @click.option("--count", default=30)
 def features(data: Path, count: int) -> None:
     """Against timm, ONNX Runtime and, if installed, OpenVINO, on pictures of the commonest size, decoding included."""
-    describe, paths = extractor(FeatureSettings(attention=False), "cpu"), first(data, 10 * count)[1]
+
+    def make() -> peers.Work:
+        describe = extractor(FeatureSettings(attention=False), "cpu")
+        return lambda path: describe(load_image(path, FeatureSettings.size))
+
+    paths = first(data, 10 * count)[1]
     sizes = list(map(image_size, paths))
     paths = [path for path, size in zip(paths, sizes, strict=True) if size == mode(sizes)][:count]
     others = {"timm, float32": peers.plain_backbone(), **peers.exported_backbones(paths[0])}
-    against_peers(others, lambda path: describe(load_image(path, FeatureSettings.size)), paths)
+    against_peers(others, make, paths)
 
 
 @main.command()
@@ -119,7 +133,8 @@ def features(data: Path, count: int) -> None:
 @click.option("--count", default=15)
 def masks(data: Path, count: int) -> None:
     """Against transformers' SAM 2 in float32, with the same weights, input size and 12 points."""
-    against_peers({"transformers": peers.outliner(plain=True)}, peers.outliner(plain=False), first(data, count)[1])
+    ours = partial(peers.outliner, plain=False)
+    against_peers({"transformers, SAM 2": peers.outliner(plain=True)}, ours, first(data, count)[1])
 
 
 @main.command()
@@ -127,7 +142,8 @@ def masks(data: Path, count: int) -> None:
 @click.option("--count", default=8)
 def prior(data: Path, count: int) -> None:
     """Against transformers' OWL-ViT in float32."""
-    against_peers({"transformers": peers.box_prior(plain=True)}, peers.box_prior(plain=False), first(data, count)[1])
+    ours = partial(peers.box_prior, plain=False)
+    against_peers({"transformers, OWL-ViT": peers.box_prior(plain=True)}, ours, first(data, count)[1])
 
 
 def random_problem(images: list, n_classes: int = 20) -> tuple[SoftLatentObjective, Scaling, np.ndarray]:
