@@ -5,6 +5,7 @@ from torch import nn
 from wsod.networks.devices import fast_dtype
 from wsod.networks.int8.attention import attend
 from wsod.networks.int8.integers import IntegerLinear, IntegerMlp, by_head
+from wsod.networks.onnx_graph import Graph
 from wsod.networks.self_check import relative_error as error
 
 bfloat16 = pytest.mark.skipif(fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="needs bfloat16 instructions")
@@ -47,3 +48,14 @@ def test_the_integer_mlp_is_the_plain_one():
     expected = tokens + gains * second(nn.functional.gelu(first(norm(tokens.float()))))
     IntegerMlp(norm, first, second, gains).add_to(tokens)
     assert error(tokens, expected) < 0.02
+
+
+def test_onnx_products_neither_overflow_nor_lose_small_tokens():
+    torch.manual_seed(0)
+    weights, signs = torch.ones(32, 128), torch.rand(4, 128).round() * 2 - 1
+    tokens = torch.cat([torch.ones(1, 128), signs]) * torch.tensor([500.0, 1, 2, 3, 4])[:, None]
+    weights[1:] = torch.randn(31, 128)
+    graph = Graph()
+    output = graph.linear_by_token(graph.input("tokens", tokens.shape), weights, torch.zeros(32), signed=True)
+    (found,) = graph.program([output])({"tokens": tokens})
+    assert max(map(error, found, tokens @ weights.T)) < 0.03

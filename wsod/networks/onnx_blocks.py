@@ -23,7 +23,8 @@ class OnnxBlocks:
             queries, keys, values = map(graph.linear, [normed] * 3, weights.chunk(3), biases.chunk(3))
             mixed = graph.attention(queries, keys, values, n_heads)
             tokens = graph.add("Add", tokens, graph.linear(mixed, *_scaled(block.proj, block.gains[0])))
-            tokens = graph.with_mlp(tokens, block.norm2, block.fc1, activation, *_scaled(block.fc2, block.gains[1]))
+            second = _scaled(block.fc2, block.gains[1])
+            tokens = graph.with_mlp(tokens, block.norm2, block.fc1, activation, *second, by_token=True)
             if index in tapped:
                 earlier.append(tokens)
             if index >= len(blocks) - n_watched:

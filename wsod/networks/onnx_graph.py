@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,21 @@ from torch import Tensor, nn
 
 from wsod.runtime.quiet_onnx import onnxruntime
 
-WEIGHT_LEVELS = 63
-"""Seven bits: without VNNI, a processor adds pairs of products in 16 bits, which larger weights overflow."""
+
+@cache
+def weight_levels() -> int:
+    """Without VNNI, an x86 processor adds pairs of products in 16 bits, which weights of over seven bits overflow."""
+    graph, ones = Graph(127), torch.ones(16, 64)
+    sums = graph.program([graph.linear(graph.input("ones", ones.shape), ones)])({"ones": ones})[0]
+    return 127 if torch.allclose(sums, ones @ ones.T, rtol=1e-3) else 63
 
 
 class Graph:
     """Values are known by their names. Each method appends nodes, and returns the name of their result."""
 
-    def __init__(self) -> None:
+    def __init__(self, levels: int | None = None) -> None:
+        """`levels` is the largest code of a weight. By default it is the most that this processor takes."""
+        self.levels = levels or weight_levels()
         self.inputs: dict[str, Any] = {}
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
@@ -39,13 +47,14 @@ class Graph:
         return normed, weights * sizes, biases + weights @ norm.bias
 
     def linear(self, tokens: str, weights: Tensor, biases: Tensor | str = "") -> str:
-        steps = weights.abs().amax(1).clamp(min=1e-20) / WEIGHT_LEVELS
+        steps = weights.abs().amax(1).clamp(min=1e-20) / self.levels
         codes = (weights / steps[:, None]).round().to(torch.int8).T
         return self.add("DynamicQuantizeMatMul", tokens, codes, steps, "", biases, domain="com.microsoft")
 
-    def linear_by_token(self, tokens: str, weights: Tensor, biases: Tensor) -> str:
-        """With a range for each token. After the activation, a few tokens are far larger than the rest."""
-        peaks = self.add("Max", self.add("ReduceMax", tokens, np.array([-1])), np.array(1, np.float32))
+    def linear_by_token(self, tokens: str, weights: Tensor, biases: Tensor, signed: bool = False) -> str:
+        """With a range for each token, as a few are far larger than the rest. Only `signed` ones peak below 0."""
+        sizes = self.add("Abs", tokens) if signed else tokens
+        peaks = self.add("Max", self.add("ReduceMax", sizes, np.array([-1])), np.array(1, np.float32))
         products = self.linear(self.add("Div", tokens, peaks), weights)
         return self.add("Add", self.add("Mul", products, peaks), biases)
 
@@ -54,10 +63,18 @@ class Graph:
         return self.add("MultiHeadAttention", queries, keys, values, num_heads=n_heads, domain="com.microsoft")
 
     def with_mlp(
-        self, tokens: str, norm: nn.LayerNorm, first: nn.Linear, activation: str, weights: Tensor, biases: Tensor
+        self,
+        tokens: str,
+        norm: nn.LayerNorm,
+        first: nn.Linear,
+        activation: str,
+        weights: Tensor,
+        biases: Tensor,
+        by_token: bool = False,
     ) -> str:
-        """tokens + weights activation(first(norm(tokens))) + biases"""
-        hidden = self.linear(*self.equalised(tokens, norm, first.weight, first.bias))
+        """tokens + weights activation(first(norm(tokens))) + biases. The second product is always `by_token`."""
+        inputs = self.equalised(tokens, norm, first.weight, first.bias)
+        hidden = self.linear_by_token(*inputs, signed=True) if by_token else self.linear(*inputs)
         hidden = self.add(activation, hidden, domain="com.microsoft")
         return self.add("Add", tokens, self.linear_by_token(hidden, weights, biases))
 
