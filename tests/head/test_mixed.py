@@ -101,11 +101,11 @@ def test_a_head_on_its_own_features_detects_at_their_first_size(shapes, finished
     assert len(list((tmp_path / "drawn").glob("*.heat.jpeg"))) > 0
 
 
-def test_the_best_preset_trains_on_two_sizes(shapes, tmp_path, quick):
+def test_the_best_preset_trains_on_its_own_features(shapes, tmp_path, quick):
     small = "--backbone", FeatureSettings.backbone, "--size", 64, "--mode", "single", "--no-masks", "--epochs", 1
     wsod("run", shapes / "train.txt", "--test", shapes / "test.txt", "-o", tmp_path, "--preset", "best", *small)
-    assert {path.stem for path in tmp_path.glob("head-*")} == {f"head-features-{size}" for size in (92, 56)}
-    assert read_model(tmp_path / "model.h5").header.settings["features"]["size"] == 92
+    assert {path.stem for path in tmp_path.glob("head-*")} == {"head-features-74"}
+    assert read_model(tmp_path / "model.h5").header.settings["features"]["size"] == 74
     assert len(read_records(tmp_path / "test-detections.h5", "detections")) == 4
 
 

@@ -85,10 +85,6 @@ PRESETS = {
     "default": RunSettings(),
     # The larger backbone gives the better head, but the smaller one's class maps take in less context.
     "best": RunSettings(
-        features=FeatureSettings(flip=True, details=False),
-        refine=RefineSettings(epochs=12, width=192),
-        head_features=tuple(
-            FeatureSettings(LARGER_BACKBONE, size, flip=size == 392, attention=False) for size in (644, 392)
-        ),
+        refine=RefineSettings(width=128), head_features=(FeatureSettings(LARGER_BACKBONE, 518, attention=False),)
     ),
 }
