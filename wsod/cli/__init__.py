@@ -67,7 +67,12 @@ def main() -> None:
     log_to_stderr()
     # Torch's import makes a million objects that live to the end. Looking for garbage among them takes a second.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # from 3.9, it prints a page about the objects that were not collected
+        gc.freeze()
 
 
 for module in (
