@@ -117,7 +117,7 @@ def test_the_objective_of_cccp_never_rises():
         )
         hinge = np.maximum(1 - labels * peaks, 0) * (labels != 0)
         values.append(0.01 / 2 * np.square(step.weights).sum() + hinge.mean(0).sum())
-    assert values == pytest.approx([step.objective for step in rounds], rel=1e-5)
+    assert values == pytest.approx([step.objectives.sum() for step in rounds], rel=1e-5)
     assert (np.diff(values) <= 1e-7).all()
     assert values[-1] < values[0] / 2
     assert rounds[-1].converged
@@ -134,6 +134,18 @@ def test_cccp_moves_from_the_whole_image_to_the_objects(caplog):
 def test_cccp_starts_from_the_whole_image_or_its_middle():
     boxes = as_boxes([(10, 10, 40, 40), (10, 10, 110, 60), (32, 18, 88, 50), (12, 12, 108, 58)])
     assert [first_window(boxes, inset) for inset in (0, 0.2)] == [1, 2]
+
+
+def test_each_class_keeps_the_start_that_ends_lowest():
+    """Both windows tell the tags apart, but class 0 more cheaply by the first, and class 1 by the second."""
+    boxes, labels = as_boxes([(0, 0, 10, 10), (2, 2, 8, 8)]), np.array([[1, -1], [-1, 1]], np.int8)
+    regions = [DenseRegions(rows) for rows in torch.diag(torch.tensor([3.0, 1, 1, 3])).split(2)]
+
+    def best_windows(*insets):
+        scorer = fit_latent(regions.__getitem__, 4, [boxes] * 2, labels, l2=0.01, insets=insets, **QUIET)
+        return [int(scorer(regions[column])[:, column].argmax()) for column in range(2)]
+
+    assert (best_windows(0), best_windows(0.2), best_windows(0, 0.2)) == ([0, 0], [1, 1], [0, 1])
 
 
 def test_an_image_with_broken_features_is_named():

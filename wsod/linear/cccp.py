@@ -24,8 +24,8 @@ from wsod.structured.working_sets import WorkingSets
 
 TOLERANCE = 0.01
 """Of the objective: the duality gap of each convex step, and the least gain for which another round is run."""
-MAP_INSET = 0.2
-"""On a map the whole image has no ring, so its vector is unlike any other window's, and a start there gets stuck."""
+MAP_INSETS = 0.0, 0.2
+"""On a map the whole image has no ring, so a start there often gets stuck. Its middle misses objects at the edge."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Round:
     """From 1."""
     weights: np.ndarray
     """(n_classes, n_features + 1), biases last."""
-    objective: float
+    objectives: np.ndarray
+    """(n_classes,)"""
     passes: int
     """Over the images, since the start."""
     converged: bool
@@ -50,14 +51,20 @@ def fit_latent(
     max_iterations: int,
     tick: Callable[[], object],
     checkpoints: CheckpointStore | None = None,
-    inset: float = 0.0,
+    insets: Sequence[float] = (0.0,),
 ) -> LinearScorer:
-    """An iteration is a pass over the images, and `tick` follows each. `inset` is that of `first_window`."""
+    """An iteration is a pass over the images, and `tick` follows each.
+
+    Each class is fitted from the `first_window` of each of the `insets`, and keeps the fit with the lowest objective.
+    """
+    n_classes = labels.shape[1]
+    labels, starts = np.tile(labels, len(insets)), np.repeat(insets, n_classes)
     with one_image_a_core():
-        *_, last = cccp(regions, n_features, proposals, labels, l2, max_iterations, tick, checkpoints, inset)
-    figures = f"{last.number} rounds and {last.passes} passes; objective {last.objective:.5f}"
+        *_, last = cccp(regions, n_features, proposals, labels, l2, max_iterations, tick, checkpoints, starts)
+    kept = n_classes * last.objectives.reshape(-1, n_classes).argmin(axis=0) + np.arange(n_classes)
+    figures = f"{last.number} rounds and {last.passes} passes; objective {last.objectives[kept].sum():.5f}"
     log_outcome("CCCP", last.converged, figures)
-    return LinearScorer.of(last.weights.T)
+    return LinearScorer.of(last.weights[kept].T)
 
 
 def first_window(boxes: np.ndarray, inset: float) -> int:
@@ -76,12 +83,13 @@ def cccp(
     max_passes: int,
     tick: Callable[[], object],
     checkpoints: CheckpointStore | None = None,
-    inset: float = 0.0,
+    insets: np.ndarray | float = 0.0,
 ) -> Iterator[Round]:
-    """Start from each image's `first_window`. labels: (n_images, n_classes)."""
+    """Start from each image's `first_window`, with the inset of each class. labels: (n_images, n_classes)."""
     require_l2(l2)
+    distinct, columns = np.unique(np.broadcast_to(insets, labels.shape[1]), return_inverse=True)
     run = SimpleNamespace(
-        chosen=np.repeat([[first_window(boxes, inset)] for boxes in proposals], labels.shape[1], axis=1),
+        chosen=np.array([[first_window(boxes, inset) for inset in distinct] for boxes in proposals])[:, columns],
         weights=np.zeros((labels.shape[1], n_features + 1)),
         values=np.full(labels.shape[1], np.inf),
         rounds=0,
@@ -111,7 +119,7 @@ def cccp(
         run.rounds += 1
         objective = float(run.values.sum())
         converged = step.converged and before - objective <= TOLERANCE * objective
-        yield Round(run.rounds, run.weights, objective, oracle.passes, bool(converged))
+        yield Round(run.rounds, run.weights, run.values, oracle.passes, bool(converged))
         if converged or oracle.passes >= max_passes - 1:
             return
         changed = lower & (labels > 0) & (best != run.chosen)

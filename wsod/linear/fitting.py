@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from wsod.datasets.model import Objects
-from wsod.linear.cccp import MAP_INSET, fit_latent
+from wsod.linear.cccp import MAP_INSETS, fit_latent
 from wsod.linear.device_objective import DeviceSum
 from wsod.linear.lbfgs import Objective, minimise
 from wsod.linear.ranks import Ranks
@@ -44,8 +44,10 @@ def device_of(name: str, ranks: Ranks) -> torch.device:
     return pick_device(name)
 
 
-def working_bytes(settings: TrainSettings, labels: np.ndarray, n_features: int, n_windows: float) -> int:
+def working_bytes(settings: TrainSettings, labels: np.ndarray, n_features: int, n_windows: float, on_maps: bool) -> int:
     """About how much memory a fit takes beside the features. n_windows: the mean number in an image."""
+    if settings.method == "latent" and on_maps:
+        labels = np.tile(labels, len(MAP_INSETS))
     n_images, n_classes = labels.shape
     total = 8 * SOLVER_COPIES * n_features * n_classes + 40 * labels.size
     if settings.method == "whole-image":
@@ -121,7 +123,7 @@ class Fitting:
                 max_iterations=settings.max_iterations,
                 tick=tick,
                 checkpoints=self.checkpoints,
-                inset=MAP_INSET if "cells" in self.images[0] else 0.0,
+                insets=MAP_INSETS if "cells" in self.images[0] else (0.0,),
             )
 
     def structured(self, truths: Mapping[int, Objects]) -> LinearScorer:

@@ -61,7 +61,7 @@ def train(
     if truths:
         inputs["boxes"] = digest(list(truths), *(array for truth in truths.values() for array in vars(truth).values()))
     if settings.method == "latent" and "cells" in records.arrays:
-        inputs["start"] = "middle"
+        inputs["starts"] = "whole image and middle"
     settings = settings.for_images(len(truths) or len(labelled.rows))
     stored = {**records.header.settings, "train": settings.stored()}
     header = Header("model", stored, inputs, digest(stored, inputs), tags.classes)
@@ -101,7 +101,7 @@ def _fit(
 
     where, labels, field = device_of(device, ranks), labelled.labels, stored_field(records.arrays)
     n_features, n_windows = records.arrays[field].shape[1], len(records.arrays["boxes"]) / len(records)
-    reserve = working_bytes(settings, labels, n_features, n_windows)
+    reserve = working_bytes(settings, labels, n_features, n_windows, field == "cells")
     fields = [name for name in records.arrays if settings.uses_mirrors or not name.startswith("mirror_")]
     fields = [name for name in fields if not name.endswith("details")]
     share = range(len(labels))[ranks.share(len(labels))]
