@@ -109,7 +109,8 @@ def test_the_detection_argmax_equals_brute_force(augmentation):
 def test_the_objective_of_cccp_never_rises():
     regions, _, labels = planted()
     labels[::7, 0] = 0
-    rounds = list(cccp(regions.__getitem__, 5, [WINDOWS] * 40, labels, 0.01, 300, lambda: None))
+    starts = np.full(labels.shape, first_window(WINDOWS, 0))
+    rounds = list(cccp(regions.__getitem__, 5, starts, labels, 0.01, 300, lambda: None))
     values = []
     for step in rounds:
         peaks = (

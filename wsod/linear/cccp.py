@@ -58,9 +58,10 @@ def fit_latent(
     Each class is fitted from the `first_window` of each of the `insets`, and keeps the fit with the lowest objective.
     """
     n_classes = labels.shape[1]
-    labels, starts = np.tile(labels, len(insets)), np.repeat(insets, n_classes)
+    starts = np.repeat([[first_window(boxes, inset) for inset in insets] for boxes in proposals], n_classes, axis=1)
+    labels = np.tile(labels, len(insets))
     with one_image_a_core():
-        *_, last = cccp(regions, n_features, proposals, labels, l2, max_iterations, tick, checkpoints, starts)
+        *_, last = cccp(regions, n_features, starts, labels, l2, max_iterations, tick, checkpoints)
     kept = n_classes * last.objectives.reshape(-1, n_classes).argmin(axis=0) + np.arange(n_classes)
     figures = f"{last.number} rounds and {last.passes} passes; objective {last.objectives[kept].sum():.5f}"
     log_outcome("CCCP", last.converged, figures)
@@ -77,19 +78,17 @@ def first_window(boxes: np.ndarray, inset: float) -> int:
 def cccp(
     regions: Callable[[int], Regions],
     n_features: int,
-    proposals: Sequence[np.ndarray],
+    starts: np.ndarray,
     labels: np.ndarray,
     l2: float,
     max_passes: int,
     tick: Callable[[], object],
     checkpoints: CheckpointStore | None = None,
-    insets: np.ndarray | float = 0.0,
 ) -> Iterator[Round]:
-    """Start from each image's `first_window`, with the inset of each class. labels: (n_images, n_classes)."""
+    """`starts` has the window that each positive begins with. It and `labels` are (n_images, n_classes)."""
     require_l2(l2)
-    distinct, columns = np.unique(np.broadcast_to(insets, labels.shape[1]), return_inverse=True)
     run = SimpleNamespace(
-        chosen=np.array([[first_window(boxes, inset) for inset in distinct] for boxes in proposals])[:, columns],
+        chosen=starts.copy(),
         weights=np.zeros((labels.shape[1], n_features + 1)),
         values=np.full(labels.shape[1], np.inf),
         rounds=0,
