@@ -77,6 +77,19 @@ def store(_: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring matrix[row, column] into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.FloatType())
+        operands = [builder.bitcast(address, cgutils.voidptr_t), *map(ir.IntType(32), (0, 2, 1))]  # read, L2, data
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+
+    return types.void(matrix, row, column), emit
+
+
+@intrinsic
 def repeat(_: Any, number: Any) -> Any:
     """The number in every lane."""
 

@@ -7,12 +7,13 @@ converted into the cache, and multiplied a tile at a time: 5 classes by 4 rows, 
 import numpy as np
 
 from wsod.kernels.jit import njit
-from wsod.kernels.lanes import LANES, load, multiply_add, repeat, store
+from wsod.kernels.lanes import LANES, load, multiply_add, prefetch, repeat, store
 from wsod.kernels.tiles import add_times, aligned_zeros, load_four, round_up, store_four, totals
 
 BLOCK_ROWS = 32
 TILE_CLASSES = 5
 TILE_FEATURES = 4 * LANES
+CACHE_LINE = 64
 
 
 @njit()
@@ -32,6 +33,8 @@ def product(matrix: np.ndarray, mean: np.ndarray, scale: float, weights: np.ndar
         filled = _fill(block, matrix[start : start + BLOCK_ROWS], shift, scale)
         for k in range(0, n_classes, TILE_CLASSES):
             for row in range(0, filled, 4):
+                # Each tile asks for one row ahead, so that the next block arrives while this one is multiplied.
+                _prefetch_row(matrix, start + BLOCK_ROWS + (k // TILE_CLASSES * BLOCK_ROWS + row) // 4)
                 zeros = repeat(0), repeat(0), repeat(0), repeat(0)
                 a = b = c = d = e = zeros
                 for f in range(0, block.shape[1], LANES):
@@ -88,6 +91,13 @@ def _workspace(mean: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     for feature in range(len(mean)):
         shift[0, feature] = -mean[feature] * scale
     return aligned_zeros(BLOCK_ROWS, width), shift
+
+
+@njit(forceinline=True)
+def _prefetch_row(matrix: np.ndarray, row: int) -> None:
+    if row < len(matrix):
+        for feature in range(0, matrix.shape[1], CACHE_LINE // matrix.itemsize):
+            prefetch(matrix, row, feature)
 
 
 @njit()

@@ -15,6 +15,8 @@ RING_WIDTH = 0.2
 MIN_RING_CELLS = 0.5
 RING_SLACK = 0.05
 """This share of the box's area joins the ring's divisor, so a ring clipped to nothing counts for nothing."""
+TRANSPOSED_ROWS = 64
+"""At a time, so that they stay in the first cache."""
 
 
 @njit(error_model="numpy")
@@ -94,13 +96,11 @@ def _span(start: float, stop: float, n_cells: int) -> tuple[tuple[int, ...], tup
 def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """cell_scores: (n_classes, rows * columns). Returns the windows' scores, (n_classes, n_windows)."""
     scores = np.empty((len(cell_scores), len(places)), np.float32)
-    lanes = np.empty((1, LANES), np.float32)
+    by_window = aligned_zeros(len(places), LANES)
     for first in range(0, len(scores), LANES):
         table, group = aligned_zeros((rows + 1) * (columns + 1), LANES), scores[first : first + LANES]
-        for k in range(len(group)):
-            for y in range(rows):
-                for x in range(columns):
-                    table[(y + 1) * (columns + 1) + x + 1, k] = cell_scores[first + k, y * columns + x]
+        for y in range(rows):
+            _transpose(cell_scores[first:, y * columns :], table[(y + 1) * (columns + 1) + 1 :], len(group), columns)
         _integrate(table, columns + 1, rows + 1, 1)
         for window in range(len(places)):
             inside = ring = repeat(0)
@@ -110,9 +110,8 @@ def pool(cell_scores: np.ndarray, columns: int, rows: int, places: np.ndarray, w
                     slot, column = 2 * pair + side, side * LANES  # a column past the last is in the next row
                     inside = multiply_add(load(table, near, column), repeat(weights[window, slot]), inside)
                     ring = multiply_add(load(table, far, column), repeat(weights[window, slot + 16]), ring)
-            store(lanes, 0, 0, multiply_add(inside, repeat(1), ring))
-            for k in range(len(group)):
-                group[k, window] = lanes[0, k]
+            store(by_window, window, 0, multiply_add(inside, repeat(1), ring))
+        _transpose(by_window, group, len(places), len(group))
     return scores
 
 
@@ -123,9 +122,7 @@ def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray
     for first in range(0, len(coefficients), LANES):
         table, group = aligned_zeros((rows + 1) * (columns + 1), LANES), coefficients[first : first + LANES]
         by_window = aligned_zeros(len(places), LANES)
-        for window in range(len(places)):
-            for k in range(len(group)):
-                by_window[window, k] = group[k, window]
+        _transpose(group, by_window, len(group), len(places))
         for window in range(len(places)):
             values = load(by_window, window, 0)
             for pair in range(16):
@@ -135,11 +132,19 @@ def unpool(coefficients: np.ndarray, columns: int, rows: int, places: np.ndarray
                 store(table, place, 0, left)
                 store(table, place, LANES, right)
         _integrate(table, columns + 1, rows + 1, -1)
-        for k in range(len(group)):
-            for y in range(rows):
-                for x in range(columns):
-                    per_cell[first + k, y * columns + x] = table[(y + 1) * (columns + 1) + x + 1, k]
+        for y in range(rows):
+            _transpose(table[(y + 1) * (columns + 1) + 1 :], per_cell[first:, y * columns :], columns, len(group))
     return per_cell
+
+
+@njit(forceinline=True)
+def _transpose(source: np.ndarray, target: np.ndarray, n_rows: int, n_columns: int) -> None:
+    """target[:n_columns, :n_rows] = source[:n_rows, :n_columns].T"""
+    for start in range(0, n_rows, TRANSPOSED_ROWS):
+        part, out = source[start : min(n_rows, start + TRANSPOSED_ROWS)], target[:, start:]
+        for column in range(n_columns):
+            for row in range(len(part)):
+                out[column, row] = part[row, column]
 
 
 @njit()
