@@ -24,8 +24,6 @@ from wsod.structured.working_sets import WorkingSets
 
 TOLERANCE = 0.01
 """Of the objective: the duality gap of each convex step, and the least gain for which another round is run."""
-MAP_INSETS = 0.0, 0.2
-"""On a map the whole image has no ring, so a start there often gets stuck. Its middle misses objects at the edge."""
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from itertools import islice
 import numpy as np
 import torch
 
+from wsod.artifacts.records import Records
 from wsod.datasets.model import Objects
-from wsod.linear.cccp import MAP_INSETS, fit_latent
+from wsod.linear.cccp import fit_latent
 from wsod.linear.device_objective import DeviceSum
 from wsod.linear.lbfgs import Objective, minimise
 from wsod.linear.ranks import Ranks
 from wsod.linear.regions import Regions, StoredRegions
 from wsod.linear.replay import Recorded
 from wsod.linear.scaling import Scaling
-from wsod.linear.scorer import TOLERANCE, WEIGHT_SCALE, ImageFeatures, LinearScorer, windows_of
+from wsod.linear.scorer import TOLERANCE, WEIGHT_SCALE, ImageFeatures, LinearScorer, stored_field, windows_of
 from wsod.linear.soft_latent import NonFiniteScore, SoftLatentObjective, margins_for
 from wsod.linear.structured_svm import fit_structured
 from wsod.linear.whole_image import svm_objective, whole_window
@@ -44,10 +45,11 @@ def device_of(name: str, ranks: Ranks) -> torch.device:
     return pick_device(name)
 
 
-def working_bytes(settings: TrainSettings, labels: np.ndarray, n_features: int, n_windows: float, on_maps: bool) -> int:
-    """About how much memory a fit takes beside the features. n_windows: the mean number in an image."""
-    if settings.method == "latent" and on_maps:
-        labels = np.tile(labels, len(MAP_INSETS))
+def working_bytes(settings: TrainSettings, labels: np.ndarray, features: Records) -> int:
+    """About how much memory a fit takes beside the features."""
+    arrays = features.arrays
+    n_features, n_windows = arrays[stored_field(arrays)].shape[1], len(arrays["boxes"]) / len(features)
+    labels = np.tile(labels, len(settings.insets(arrays)))
     n_images, n_classes = labels.shape
     total = 8 * SOLVER_COPIES * n_features * n_classes + 40 * labels.size
     if settings.method == "whole-image":
@@ -123,7 +125,7 @@ class Fitting:
                 max_iterations=settings.max_iterations,
                 tick=tick,
                 checkpoints=self.checkpoints,
-                insets=MAP_INSETS if "cells" in self.images[0] else (0.0,),
+                insets=settings.insets(self.images[0]),
             )
 
     def structured(self, truths: Mapping[int, Objects]) -> LinearScorer:

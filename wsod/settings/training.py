@@ -26,6 +26,8 @@ L2_GROWTH: dict[Method, float] = {"soft-latent": 0.75, "latent": 0.5, "structure
 """The power of that growth."""
 DEFAULT_SYMMETRY = 5.0
 """With `flip`, which is on where the features have mirror images."""
+MAP_INSETS = 0.0, 0.2
+"""On a map the whole image has no ring, so a start there often gets stuck. Its middle misses objects at the edge."""
 
 ONLY_FOR: dict[str, Method] = {
     "beta": "soft-latent",
@@ -78,6 +80,10 @@ class TrainSettings:
     @property
     def uses_mirrors(self) -> bool:
         return bool(self.flip or self.symmetry)
+
+    def insets(self, held: Container[str]) -> tuple[float, ...]:
+        """Where each class's fits start, on features with these fields: the share cut from each side of the image."""
+        return MAP_INSETS if self.method == "latent" and "cells" in held else (0.0,)
 
     def check_used(self, given: Iterable[str]) -> None:
         """Refuse those of these settings that the method would ignore."""

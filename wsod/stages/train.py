@@ -60,7 +60,7 @@ def train(
     truths = boxed_images(boxes, records, labelled, tags.classes) if boxes else {}
     if truths:
         inputs["boxes"] = digest(list(truths), *(array for truth in truths.values() for array in vars(truth).values()))
-    if settings.method == "latent" and "cells" in records.arrays:
+    if len(settings.insets(records.arrays)) > 1:
         inputs["starts"] = "whole image and middle"
     settings = settings.for_images(len(truths) or len(labelled.rows))
     stored = {**records.header.settings, "train": settings.stored()}
@@ -100,8 +100,7 @@ def _fit(
     from wsod.runtime.sampling import sampled
 
     where, labels, field = device_of(device, ranks), labelled.labels, stored_field(records.arrays)
-    n_features, n_windows = records.arrays[field].shape[1], len(records.arrays["boxes"]) / len(records)
-    reserve = working_bytes(settings, labels, n_features, n_windows, field == "cells")
+    reserve = working_bytes(settings, labels, records)
     fields = [name for name in records.arrays if settings.uses_mirrors or not name.startswith("mirror_")]
     fields = [name for name in fields if not name.endswith("details")]
     share = range(len(labels))[ranks.share(len(labels))]
