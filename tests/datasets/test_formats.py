@@ -217,7 +217,7 @@ def test_classes_that_differ_in_punctuation_are_reported(tmp_path):
 def test_one_class_against_negatives(tmp_path):
     paint(tmp_path, ["crack/1.jpg", "crack/2.jpg", "Background/1.jpg"])
     write(tmp_path / "out/model.h5", "no class")
-    assert "1 pictures are negatives" in wsod("info", tmp_path).stdout
+    assert "1 picture is a negative" in wsod("info", tmp_path).stdout
     assert read_dataset(tmp_path).tags().labels.tolist() == [[-1], [1], [1]]
     write(tmp_path / "rust/1.CR2", "a class, but nothing to read")
     assert "no positive picture for the class 'rust'" in wsod("info", tmp_path).stdout

@@ -59,7 +59,8 @@ def announce_plan(
         "%s\nTimes are rough, for a recent CPU; an older one takes up to five times as long, and a GPU far less.%s%s\n",
         align([["file", "pictures", "time", "disk"], *rows, total]),
         ' A step with "up to" is redone only where its pictures, tags, corrections or options changed.' * bounded,
-        " Small objects add a closer look at each picture." * bool(settings.refine and settings.choose_size),
+        " Small objects need a closer look, which about doubles the time."
+        * bool(settings.refine and settings.choose_size),
     )
     # While a file is assembled, its parts are there too.
     if (needed := sum(sizes) + max(sizes)) > (free := shutil.disk_usage(steps[0].output.parent).free):

@@ -36,15 +36,17 @@ def counter(title: str, total: int | None = None) -> Iterator[Callable[[], objec
         with tqdm(desc=title, total=total, leave=False, delay=0.5) as bar:
             yield bar.update
         return
-    start = logged = time.monotonic()
+    first = logged = time.monotonic()
     done = 0
 
     def tick() -> None:
-        nonlocal done, logged
-        done += 1
-        if (now := time.monotonic()) - logged >= LOG_SECONDS:
-            logged = now
-            rest = f" of {total}, {tqdm.format_interval((now - start) / done * (total - done))} left" if total else ""
+        nonlocal done, first, logged
+        done, now = done + 1, time.monotonic()
+        if done == 1:  # this step may have compiled the kernels, so it says nothing of the rest
+            first = logged = now
+        elif now - logged >= LOG_SECONDS:
+            logged, pace = now, (now - first) / (done - 1)
+            rest = f" of {total}, {tqdm.format_interval(pace * (total - done))} left" if total else ""
             log.info("%s: %d%s", title, done, rest)
 
     yield tick

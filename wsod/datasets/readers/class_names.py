@@ -47,7 +47,8 @@ def settle_classes(dataset: Dataset) -> Dataset:
         if words
     ]
     if not dataset.has_boxes and (count := sum(entry.is_negative for entry in entries)):
-        notes.append(f"{source}: {count} pictures are negatives, with none of the classes.")
+        negatives = "1 picture is a negative" if count == 1 else f"{count} pictures are negatives"
+        notes.append(f"{source}: {negatives}, with none of the classes.")
     classes = {class_key(name) for name in names - dropped}
     if doubtful := {key for key in classes - boxed if _says_absent(key, classes)}:
         notes.append(f"{source}: {_quoted(doubtful)} is read as a class. If it means no object, call it `negative`.")
