@@ -12,7 +12,8 @@ from wsod.artifacts.records import read_records
 from wsod.boxes import iou
 from wsod.datasets import read_dataset
 from wsod.matching.training_set import TrainingSet
-from wsod.settings import FeatureSettings
+from wsod.pipeline.run import run
+from wsod.settings import FeatureSettings, RunSettings
 
 
 def refine(finished, shapes, output, *flags):
@@ -107,6 +108,14 @@ def test_the_best_preset_trains_on_its_own_features(shapes, tmp_path, quick):
     assert {path.stem for path in tmp_path.glob("head-*")} == {"head-features-74"}
     assert read_model(tmp_path / "model.h5").header.settings["features"]["size"] == 74
     assert len(read_records(tmp_path / "test-detections.h5", "detections")) == 4
+
+
+def test_a_run_with_several_head_sizes_detects_at_the_first(shapes, tmp_path, quick):
+    sizes = tuple(FeatureSettings(size=size, attention=False) for size in (84, 56))
+    settings = RunSettings(features=FeatureSettings(size=56), masks=None, head_features=sizes, choose_size=False)
+    outcome = run(shapes / "train.txt", tmp_path, settings.varied(mode="single", epochs=1, tile=0))
+    assert {path.stem for path in tmp_path.glob("head-*")} == {"head-features-84", "head-features-56"}
+    assert read_model(outcome.model).settings.features.size == 84
 
 
 def test_streamed_features_give_the_same_head(shapes, finished, tmp_path, quick, monkeypatch):
