@@ -24,6 +24,7 @@ CASES = {
     "thumbnails": Case(100, 2, 64),
     "24mp": Case(40, 2, 5657),
     "200-classes": Case(200, 200),
+    "1000": Case(1000, 20),
 }
 
 

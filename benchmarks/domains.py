@@ -1,10 +1,11 @@
-"""Train on each of several small data sets three times, and print the test mAP: make domains.
+"""Train on each of several small data sets in several ways, and print the test mAP: make domains.
 
 python -m benchmarks.domains SETS OUT [--sets NAME ...] [--columns COLUMN ...]
 
 SETS has a folder for each data set, with train-tags.csv (tags alone), train-3.csv (the true boxes of three pictures of
 each class), train.csv (all true boxes) and test.csv. The columns of a set share the networks' outputs.
-The column `nameless`, which runs only if asked for, is `tags` with the classes called c1, c2 and so on.
+Two more run only if asked for. `nameless` is `tags` with the classes called c1, c2 and so on. `reviewed` is `tags`,
+then `wsod review` as `benchmarks.reviewer` answers it, then a second run.
 """
 
 import argparse
@@ -18,12 +19,16 @@ from unittest.mock import patch
 
 import numpy as np
 
+from benchmarks.reviewer import simulate
+from wsod.artifacts.corrections import CORRECTIONS
+from wsod.datasets import read_dataset
 from wsod.pipeline.run import run
 from wsod.pipeline.scale import read_scale
 from wsod.pseudo_boxes.guessing import Guessing
 from wsod.runtime.progress import log_to_stderr
+from wsod.settings.review import ReviewSettings
 
-BOXES = {"tags": None, "3-boxed": "train-3.csv", "all-boxes": "train.csv", "nameless": None}
+BOXES = {"tags": None, "3-boxed": "train-3.csv", "all-boxes": "train.csv", "nameless": None, "reviewed": None}
 SHARED = "*proposals.h5", "*features.h5", "linear.h5", "masks.h5", "prior.h5"
 
 
@@ -32,14 +37,31 @@ def nameless(guessing: Guessing, encode: Callable = Guessing.names) -> np.ndarra
     return encode(guessing, [f"c{number + 1}" for number in range(len(guessing.linear.header.classes))])
 
 
+def link(path: Path | str, copy: Path | str) -> None:
+    try:
+        os.link(path, copy)  # an artifact is replaced, and never written into
+    except OSError:
+        shutil.copyfile(path, copy)
+
+
+def review(data: Path, out: Path, folder: Path) -> None:
+    """Make `folder` a copy of the run from tags, with every question answered."""
+    map_on_test(data, out, "tags")
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(out / "tags", folder, ignore=shutil.ignore_patterns("*.lock"), copy_function=link)
+    figures = simulate(folder, read_dataset(data / "train.csv"), ReviewSettings())
+    held = [found["held"] for found in figures.values() if found["held"] is not None]
+    print(f"{data.name}: the interval holds the true precision for {sum(held)} of {len(held)} classes", flush=True)
+
+
 def map_on_test(data: Path, out: Path, column: str) -> float:
-    (folder := out / column).mkdir(parents=True, exist_ok=True)
+    folder = out / column
+    if column == "reviewed" and not (folder / CORRECTIONS).exists():
+        review(data, out, folder)
+    folder.mkdir(parents=True, exist_ok=True)
     for path in (path for pattern in SHARED for other in BOXES for path in (out / other).glob(pattern)):
         if not (copy := folder / path.name).exists():
-            try:
-                os.link(path, copy)  # an artifact is replaced, and never written into
-            except OSError:
-                shutil.copyfile(path, copy)
+            link(path, copy)
     start, boxes = time.monotonic(), BOXES[column] and data / BOXES[column]
     with patch.object(Guessing, "names", nameless) if column == "nameless" else nullcontext():
         outcome = run(data / "train-tags.csv", folder, test=data / "test.csv", boxes=boxes)
