@@ -14,7 +14,7 @@ from wsod.networks.devices import one_image_a_core
 from wsod.runtime.threads import thread_map
 from wsod.settings.training import Margin
 
-IMAGES_PER_TASK = 8
+IMAGES_PER_TASK = 16
 MAX_THREADS = 8
 """An image is several short calls, and further threads only queue for the interpreter lock."""
 
