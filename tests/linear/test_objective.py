@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import random_boxes
@@ -99,6 +100,17 @@ def test_a_non_finite_image_is_identified():
 def test_the_solver_says_when_it_stopped_early():
     regions, labels, parameters = random_problem("dense")
     assert not minimise(objective_of(regions, labels), parameters.shape, 2, 1e-6).converged
+
+
+def test_the_solver_does_not_depend_on_the_threads_of_blas():
+    """BLAS shares out only long vectors."""
+    curvatures = np.random.default_rng(0).uniform(0.1, 10, (1001, 20))
+
+    def solved(n_threads):
+        with threadpool_limits(n_threads, "blas"):
+            return minimise(lambda x: ((curvatures * (x - 1) ** 2).sum(), 2 * curvatures * (x - 1)), (1001, 20), 12, 0)
+
+    assert np.array_equal(solved(1).parameters, solved(2).parameters)
 
 
 def explicit_vector(cells, box):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from wsod.runtime.threads import one_blas_thread
+
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
@@ -48,5 +50,6 @@ def minimise(
 
     options = {"maxiter": max_iterations, "maxcor": 30, "ftol": tolerance / 1000, "gtol": 1e-7}
     first = np.zeros(shape) if start is None else start / scale
-    result = minimize(scaled, first.ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options)
+    with one_blas_thread():
+        result = minimize(scaled, first.ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options)
     return Minimum(result.x.reshape(shape) * scale, float(result.fun), result.nit, result.success or settled())

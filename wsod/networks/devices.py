@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from wsod.errors import UserError
-from wsod.runtime.threads import core_count
+from wsod.runtime.threads import core_count, one_blas_thread
 
 
 def as_tensor(array: np.ndarray) -> torch.Tensor:
@@ -49,7 +49,8 @@ def one_image_a_core(n_images: int | None = None) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(max(1, min(before, core_count() // n_images)) if n_images else 1)
     try:
-        yield
+        with one_blas_thread():
+            yield
     finally:
         torch.set_num_threads(before)
 

@@ -2,11 +2,13 @@
 
 import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from wsod.runtime.control_groups import cpu_quota, memory_quota
@@ -36,6 +38,19 @@ def memory_limit() -> int:
 def _local_ranks() -> int:
     """How many processes torchrun started on this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Further threads of NumPy's and SciPy's BLAS spin beside the workers, and their number changes the rounding."""
+    return _loaded_blas("scipy.linalg" in sys.modules).limit(limits=1)
+
+
+@cache
+def _loaded_blas(with_scipy: bool) -> Any:
+    """The search takes milliseconds, so it is repeated only once SciPy has loaded its own copy."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None) -> Iterator[Result]:
