@@ -20,6 +20,7 @@ from PIL import Image
 
 from benchmarks import peers
 from wsod.artifacts.records import read_records
+from wsod.boxes import HIT_IOU, rescale
 from wsod.datasets import read_dataset
 from wsod.datasets.images import image_size, load_image
 from wsod.datasets.model import Dataset
@@ -32,6 +33,7 @@ from wsod.linear.soft_latent import SoftLatentObjective, margins_for
 from wsod.networks.devices import fast_dtype, normalised_pixels, one_image_a_core
 from wsod.networks.extractor import extractor
 from wsod.proposals import opencv_engine
+from wsod.report.tables import align
 from wsod.runtime.threads import thread_map
 from wsod.settings import FeatureSettings, ProposalSettings
 from wsod.stages.detect import detect
@@ -39,6 +41,7 @@ from wsod.stages.proposals import proposal_record
 
 PATH = click.Path(exists=True, path_type=Path)
 CPU = torch.device("cpu")
+SEARCHED_SIDE = 640
 
 
 def timed(work: Callable, clock: Callable[[], float] = time.perf_counter) -> tuple[object, float]:
@@ -53,7 +56,11 @@ def first(data: Path, count: int) -> tuple[Dataset, list[Path]]:
 
 
 def opencv_boxes(path: Path) -> np.ndarray:
-    return opencv_engine.search(np.asarray(Image.open(path).convert("RGB")), "fast")[0]
+    """In the picture's own pixels. It is searched at no more than wsod's largest size, which keeps the times fair."""
+    image = Image.open(path).convert("RGB")
+    size = image.size
+    image.thumbnail((SEARCHED_SIDE, SEARCHED_SIDE))
+    return rescale(opencv_engine.search(np.asarray(image), "fast")[0], image.size, size)
 
 
 def report(peer: str, theirs: float, ours: float, count: int, name: str = "wsod") -> None:
@@ -68,24 +75,33 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("data", type=PATH)
-@click.option("--count", default=200)
-def proposals(data: Path, count: int) -> None:
-    """Against OpenCV's fast mode with all its distinct boxes, in core time, decoding included."""
+@click.argument("data", type=PATH, nargs=-1, required=True)
+@click.option("--count", default=20, help="Pictures of each DATA.")
+def proposals(data: list[Path], count: int) -> None:
+    """Recall at IoU 0.5 against OpenCV's fast mode with all its distinct boxes. In core time, decoding included."""
     cv2.setNumThreads(1)
-    dataset, paths = first(data, count)
-    seconds = []
-    for name, search in {
+    searches = {
         "OpenCV": opencv_boxes,
-        "wsod": lambda p: proposal_record(p, ProposalSettings())["boxes"],
-    }.items():
+        "wsod": lambda path: proposal_record(path, ProposalSettings())["boxes"],
+        "--no-small-objects": lambda path: proposal_record(path, ProposalSettings(small_objects=False))["boxes"],
+    }
+    sets, found, seconds = [first(path, count) for path in data], [], []
+    paths = [path for _, some in sets for path in some]
+    for search in searches.values():
         search(paths[0])
         boxes, spent = timed(lambda search=search: list(thread_map(search, paths)), time.process_time)
-        overlaps = best_overlaps(boxes, dataset.objects([]))
-        recalls = ", ".join(f"{(overlaps >= level).mean():.3f} at IoU {level}" for level in (0.5, 0.7))
-        print(f"{name}: {np.mean([len(found) for found in boxes]):.0f} boxes, recall {recalls}")
+        found.append(dict(zip(paths, boxes, strict=True)))
         seconds.append(spent)
-    report("OpenCV", *seconds, len(paths))
+    hits = {
+        str(dataset.source): np.array(
+            [best_overlaps([boxes[path] for path in some], dataset.objects([])) >= HIT_IOU for boxes in found]
+        )
+        for dataset, some in sets
+    }
+    hits["all"] = np.hstack(list(hits.values()))
+    rows = [[name, str(hit.shape[1]), *map("{:.3f}".format, hit.mean(axis=1))] for name, hit in hits.items()]
+    times = ["ms a picture", "", *(f"{1000 * spent / len(paths):.0f}" for spent in seconds)]
+    print(align([["data", "objects", *searches], *rows, times]))
 
 
 def against_peers(others: dict[str, peers.Work], make: Callable[[], peers.Work], paths: list[Path]) -> None:
