@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from threadpoolctl import threadpool_limits
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import random_boxes
+from threadpoolctl import threadpool_limits
 
 from wsod.linear.lbfgs import minimise
 from wsod.linear.regions import DenseRegions, MapRegions

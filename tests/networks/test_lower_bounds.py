@@ -13,6 +13,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 TESTS = (
     "networks/test_fast_paths.py",
     "networks/test_weights.py",
+    "linear/test_objective.py",
     "datasets/test_images.py",
     "artifacts/test_robust_files.py",
 )
