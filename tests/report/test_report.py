@@ -164,7 +164,7 @@ def test_many_pictures_are_shown_a_page_at_a_time(show, tmp_path, n_images):
     page.select_option("#order", "doubt")
     assert texts(page, "#cards .name")[0] == f"{n_images // 2}.jpg" and corners(page, "#cards .card")[0][1] > 0
     page.fill("#search", f"{n_images - 1}.JPG")
-    assert texts(page, "#count") == [f"1 of {n_images} pictures, 1 box"]
+    assert texts(page, "#count") == [f"1 of {n_images:,} pictures, 1 box"]
 
 
 def test_too_many_pictures_keep_the_least_certain(show, tmp_path, monkeypatch):
