@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from wsod.linear.lbfgs import minimise
 from wsod.linear.regions import DenseRegions, MapRegions
+from wsod.linear.scaling import Scaling
 from wsod.linear.soft_latent import NonFiniteScore, SoftLatentObjective, margins_for, soft_max
 
 
@@ -111,6 +112,14 @@ def test_the_solver_does_not_depend_on_the_threads_of_blas():
             return minimise(lambda x: ((curvatures * (x - 1) ** 2).sum(), 2 * curvatures * (x - 1)), (1001, 20), 12, 0)
 
     assert np.array_equal(solved(1).parameters, solved(2).parameters)
+
+
+def test_the_scaling_does_not_depend_on_the_threads_of_torch():
+    maps, before, means = np.random.default_rng(0).normal(1, 2, (3, 1500, 100)), torch.get_num_threads(), []
+    for n_threads in (1, 16, before):
+        torch.set_num_threads(n_threads)
+        means.append(Scaling.fit(maps).mean.tobytes())
+    assert len(set(means)) == 1
 
 
 def explicit_vector(cells, box):
