@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -50,6 +51,15 @@ def test_scarce_true_boxes_are_repeated():
     counts = np.bincount(epoch_rows([example(True)] + [example()] * 14))
     assert counts[0] == 6 and (counts[1:] == 1).all()
     assert len(epoch_rows([example(True)] * 5)) == 5
+
+
+@pytest.mark.parametrize(
+    ("n_images", "n_classes", "expected"), [(240, 8, 300), (240, 16, 600), (240, 200, 720), (2400, 16, 2400)]
+)
+def test_a_small_set_gets_more_steps_for_more_classes(monkeypatch, n_images, n_classes, expected):
+    monkeypatch.setattr("wsod.head.training.MIN_STEPS", 300)
+    images = [replace(example(), labels=np.ones(n_classes, np.int8))] * n_images
+    assert Training(images, RefineSettings(width=8), torch.device("cpu")).n_steps == expected
 
 
 def test_a_restored_training_ends_where_an_unbroken_one_does():

@@ -27,6 +27,8 @@ from wsod.settings import RefineSettings
 LEARNING_RATE, USUAL_STEPS = 4e-3, 300
 WARM_UP = 0.15
 MIN_STEPS = 300
+FEW_CLASSES, MOST_EPOCHS = 8, 24
+"""With more classes than these, the least number of steps grows in proportion, up to this many epochs."""
 CPU_PIECE = 2
 SAMPLED_IMAGES = 200
 LOADERS = 4
@@ -65,8 +67,7 @@ class Training:
             )
             self.head = head.to(device).to(memory_format=torch.channels_last)
         self.optimiser = Optimiser(self.head)
-        # Small objects come many to an image, of which a crop shows only a part, so they get more steps.
-        self.n_steps = max(MIN_STEPS * head.split, settings.epochs * -(-len(epoch_rows(images)) // BATCH_SIZE))
+        self.n_steps = _n_steps(images, settings.epochs, head.split)
 
     def steps(self) -> Iterator[None]:
         """Train to the end, with a pause after each step."""
@@ -111,6 +112,13 @@ def _best_scores(head: Head, images: Sequence[TrainingImage]) -> np.ndarray:
         return logits[0].amax(dim=0).cpu().double().sigmoid().numpy()
 
     return np.array(list(thread_map(best, images, LOADERS)))
+
+
+def _n_steps(images: Sequence[TrainingImage], epochs: int, split: int) -> int:
+    epoch = -(-len(epoch_rows(images)) // BATCH_SIZE)
+    for_classes = min(MIN_STEPS * len(images[0].labels) // FEW_CLASSES, MOST_EPOCHS * epoch)
+    # Small objects come many to an image, of which a crop shows only a part, so they get more steps.
+    return max(MIN_STEPS * split, for_classes, epochs * epoch)
 
 
 def _learning_rate(step: int, n_steps: int) -> float:

@@ -19,7 +19,7 @@ from wsod.pseudo_boxes.guessing import Guessing
 from wsod.runtime.progress import log
 from wsod.settings import DEFAULT_DEVICE, RefineSettings
 
-HEAD_VERSION = 3
+HEAD_VERSION = 4
 """Raise it when the same boxes and features come to give another head."""
 
 
