@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A one-node SLURM on loopback, with all its files in DIR. Needs root, and Debian's slurm-wlm and munge.
-#   bash tests/slurm.sh DIR    then: export SLURM_CONF=DIR/slurm.conf
+#   bash tests/pipeline/slurm.sh DIR    then: export SLURM_CONF=DIR/slurm.conf
 # It runs until it is sent SIGTERM.
 set -euo pipefail
 dir=$(realpath "$1")
