@@ -6,7 +6,7 @@
 # make domains   tags, a few boxes and all boxes on the small data sets in SETS_DIR
 # experiments/ adds make bmvc and make supervised
 
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV := .venv
 BIN := $(VENV)/bin
 WSOD := $(BIN)/wsod
