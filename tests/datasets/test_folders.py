@@ -181,6 +181,18 @@ def test_a_missing_yolo_split_is_not_taken_for_another(tmp_path, yolo):
         read(f"{path}:val")
 
 
+def test_yolo_labels_that_may_not_be_read_make_no_negatives(tmp_path, yolo, monkeypatch):
+    def stat(path, real=os.stat, **options):  # permissions do not stop root
+        if str(path).endswith("a.txt"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return real(path, **options)
+
+    settings = yolo("train: train/images")
+    monkeypatch.setattr(os, "stat", stat)
+    with pytest.raises(PermissionError, match=r"a\.txt"):
+        read(settings)
+
+
 def test_a_yolo_split_with_no_labels_is_not_negative(tmp_path, yolo):
     put(tmp_path / "more/images", ["d.jpg"])
     dataset = read(yolo("train: [train/images, more/images]"))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ def read_yolo(source: Source) -> Dataset:
     def read_entry(usual: Path) -> Entry:
         name = Path(os.path.relpath(listed[usual], root)).as_posix()
         entry = Entry(name, stem(name))
-        if (labels := label_path(usual)).is_file():
+        if _is_there(labels := label_path(usual)):
             read_labels(entry, labels, names, listed[usual], "kpt_shape" in content)
         return entry
 
@@ -55,6 +56,14 @@ def read_yolo(source: Source) -> Dataset:
     if any(entry.tags is not None for entry in entries):
         problems += unused_classes(source.given, list(names.values()), entries)
     return Dataset(source.given, root, entries, notes=unlabelled + notes, problems=problems, scaled=True)
+
+
+def _is_there(labels: Path) -> bool:
+    """`Path.is_file` also says no in a folder that is closed to the user, which would make negatives."""
+    try:
+        return stat.S_ISREG(labels.stat().st_mode)
+    except FileNotFoundError, NotADirectoryError:
+        return False
 
 
 def _passed_over(place: Path, read: set[Path]) -> list[str]:
