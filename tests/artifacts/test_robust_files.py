@@ -120,6 +120,7 @@ def fsync(descriptor, flags=fcntl.fcntl):
 os.fsync, sys.modules["resource"], sys.modules["fcntl"] = fsync, None, None
 for name in "preadv pread sysconf sched_getaffinity fork getuid geteuid".split():
     delattr(os, name)
+os.process_cpu_count = os.cpu_count
 from wsod.artifacts import files, records, streaming
 from wsod.runtime import threads
 

@@ -34,7 +34,7 @@ def test_each_token_keeps_its_own_precision():
     tokens = (torch.randn(2, 5, 40) * torch.logspace(-2, 2, 5)[:, None] + 1).bfloat16()
     tokens[0, 0], tokens[0, 1] = 0, 7
     found = by_head(IntegerLinear(linear).of(tokens), 2, 8).permute(1, 2, 0, 3).flatten(2)
-    assert max(map(error, found.flatten(0, 1), linear(tokens.float()).flatten(0, 1))) < 0.02
+    assert max(map(error, found.flatten(0, 1), linear(tokens.float()).flatten(0, 1), strict=True)) < 0.02
 
 
 @bfloat16
@@ -58,4 +58,4 @@ def test_onnx_products_neither_overflow_nor_lose_small_tokens():
     graph = Graph()
     output = graph.linear_by_token(graph.input("tokens", tokens.shape), weights, torch.zeros(32), signed=True)
     (found,) = graph.program([output])({"tokens": tokens})
-    assert max(map(error, found, tokens @ weights.T)) < 0.03
+    assert max(map(error, found, tokens @ weights.T, strict=True)) < 0.03

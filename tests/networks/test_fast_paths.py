@@ -52,7 +52,7 @@ def test_this_cpus_backbone_agrees_with_float32_on_any_number_of_threads(plain_b
     with one_image_a_core():
         (alone,) = backbone(IMAGE, IMAGE.size)
     if backbone.dtype == torch.float32:
-        assert all(map(np.array_equal, alone, backbone(IMAGE, IMAGE.size)[0]))
+        assert all(map(np.array_equal, alone, backbone(IMAGE, IMAGE.size)[0], strict=True))
 
 
 def test_this_cpus_box_prior_finds_the_objects_that_float32_does(caplog):
@@ -100,7 +100,7 @@ def test_without_the_private_functions_the_plain_networks_run(plain_backbone, mo
     for module in ("onnx_vit", "onnx_sam"):
         monkeypatch.setitem(sys.modules, f"wsod.networks.{module}", None)
     backbone = Backbone(FeatureSettings.backbone, 168, CPU, attention=True, details=True)
-    assert all(map(np.array_equal, backbone(IMAGE, IMAGE.size)[0], plain_backbone(IMAGE, IMAGE.size)[0]))
+    assert all(map(np.array_equal, backbone(IMAGE, IMAGE.size)[0], plain_backbone(IMAGE, IMAGE.size)[0], strict=True))
     assert not Segmenter(segmenter_folder(MaskSettings.segmenter), 256, CPU).network.own_decoder
     assert caplog.text.count("does not work with ONNX Runtime here (ModuleNotFoundError") == 2
 

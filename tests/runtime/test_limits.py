@@ -44,7 +44,7 @@ def test_control_groups_are_read(membership, files, cores, memory, tmp_path, mon
 
 
 def test_ranks_share_what_the_job_may_use(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     monkeypatch.setattr(parallel, "_cpu_quota", lambda: 7.5)
     monkeypatch.setattr(parallel, "memory_quota", lambda: 1000)
     assert (parallel.core_count(), parallel.memory_limit()) == (8, 1000)

@@ -4,12 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from wsod.artifacts.files import replacing
 from wsod.errors import UserError
-
-Content = TypeVar("Content")
 
 
 def write_json(path: Path, version: int, content: Mapping[str, Any], levels: int) -> None:
@@ -30,7 +28,9 @@ def _laid_out(value: Any, levels: int, margin: str) -> str:
     return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
 
 
-def read_json(path: Path, version: int, parse: Callable[[dict[str, Any]], Content], remedy: str) -> Content | None:
+def read_json[Content](
+    path: Path, version: int, parse: Callable[[dict[str, Any]], Content], remedy: str
+) -> Content | None:
     """What `parse` makes of the file's object, or None if there is no file. `remedy` ends the message of a fault."""
     try:
         content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
@@ -39,7 +39,7 @@ def read_json(path: Path, version: int, parse: Callable[[dict[str, Any]], Conten
         if found > version:
             raise UserError(f"{path} has the newer format {found}.\nUpgrade wsod.")
         return parse(content)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error

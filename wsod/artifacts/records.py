@@ -55,7 +55,7 @@ class Catalogue:
     category_ids: dict[str, int | str] = field(default_factory=dict)
     """Of each class name, if the pictures came from a COCO file. Exports give them back."""
 
-    def subset(self, rows: Sequence[int], skipped: Sequence[str] = ()) -> "Catalogue":
+    def subset(self, rows: Sequence[int], skipped: Sequence[str] = ()) -> Catalogue:
         columns = (self.images, self.ids, self.digests, self.keys)
         images, ids, digests, keys = ([column[row] for row in rows] for column in columns)
         return Catalogue(self.root, images, ids, digests, keys, [*skipped], self.category_ids)

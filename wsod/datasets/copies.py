@@ -34,7 +34,7 @@ def original_digest(path: Path) -> str | None:
     try:
         with Image.open(path, formats=("JPEG", "PNG")) as image:
             comment, size = image.info.get("comment", ""), image.size
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return None
     text = comment.decode("latin-1") if isinstance(comment, bytes) else comment
     match = re.fullmatch(COMMENT.format(digest="([0-9a-f]+)", size=size), text)

@@ -22,7 +22,7 @@ class Detections:
     by_person: np.ndarray | None = None
     """(n_boxes,) bool: which boxes a person drew or accepted. None stands for none of them."""
 
-    def where(self, kept: np.ndarray | slice) -> "Detections":
+    def where(self, kept: np.ndarray | slice) -> Detections:
         """Some of the boxes, by mask or index."""
         if isinstance(kept, np.ndarray) and kept.dtype != bool:
             boxes = self.boxes.take(kept, axis=0)  # several times faster than indexing
@@ -37,7 +37,7 @@ class Detections:
             by_person=None if self.by_person is None else self.by_person[kept],
         )
 
-    def by_image(self) -> Iterator["Detections"]:
+    def by_image(self) -> Iterator[Detections]:
         """Each image's boxes in turn. They must be in order of image, as stored ones are."""
         starts = np.searchsorted(self.box_images, np.arange(len(self.images) + 1)).tolist()
         return (self.where(slice(start, end)) for start, end in pairwise(starts))
@@ -47,7 +47,7 @@ class Detections:
         starts = np.searchsorted(self.box_images, np.arange(len(self.images) + 1)).tolist()
         return np.concatenate([np.empty(0, np.int64), *(np.arange(starts[row], starts[row + 1]) for row in rows)])
 
-    def of_images(self, rows: Sequence[int]) -> "Detections":
+    def of_images(self, rows: Sequence[int]) -> Detections:
         """Only these images, in this order. One may come twice."""
         counts = np.bincount(self.box_images, minlength=len(self.images))[list(rows)]
         return replace(
@@ -59,7 +59,7 @@ class Detections:
 
     def renumbered(
         self, places: np.ndarray, columns: np.ndarray, images: Sequence[str], classes: Sequence[str]
-    ) -> "Detections":
+    ) -> Detections:
         """For other lists of images and classes. `places` and `columns` give the new numbers, or −1 to drop."""
         class_scores = None
         if self.class_scores is not None:

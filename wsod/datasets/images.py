@@ -142,7 +142,7 @@ def _may_hold_exif(path: Path, png: Image.Image) -> bool:
 def _orientation(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, TypeError, struct.error):
+    except SyntaxError, ValueError, TypeError, struct.error:
         return 1  # viewers show a picture with broken EXIF as stored
 
 

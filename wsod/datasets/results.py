@@ -55,10 +55,8 @@ def csv_rows(detections: Detections) -> Iterator[list[str]]:
 
 
 def write_rows(rows: Iterable[Sequence[object]], stream: TextIO) -> None:
-    """Lines end in LF. A row with a CR is quoted, which the csv module does by itself only from Python 3.13."""
-    plain, quoted = (csv.writer(stream, lineterminator="\n", quoting=how) for how in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
-    for row in rows:
-        (quoted if any("\r" in str(cell) for cell in row) else plain).writerow(row)
+    """Lines end in LF."""
+    csv.writer(stream, lineterminator="\n").writerows(rows)
 
 
 def one_line(name: str) -> str:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from threading import Semaphore
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from wsod.artifacts.models import StoredModel, read_model
 from wsod.artifacts.records import Record
@@ -26,7 +26,7 @@ from wsod.settings.detect import Search
 if TYPE_CHECKING:
     from wsod.detectors.onnx_model import OnnxModel
 
-AnyModel: TypeAlias = "StoredModel | OnnxModel"
+type AnyModel = StoredModel | OnnxModel
 Source = Path | LoadedImage
 """An image's file, which is decoded at the size that the work needs, or its pixels."""
 

@@ -47,7 +47,11 @@ def add_ends(network: onnx.GraphProto, ends: Ends) -> None:
             helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["n"]),
             helper.make_tensor_value_info("labels", TensorProto.INT64, ["n"]),
         ],
-        [*network.initializer, *graph.constants, *map(numpy_helper.from_array, constants.values(), constants)],
+        [
+            *network.initializer,
+            *graph.constants,
+            *map(numpy_helper.from_array, constants.values(), constants, strict=True),
+        ],
         value_info=network.value_info,
     )
     network.CopyFrom(whole)

@@ -105,7 +105,7 @@ def store_in_8_bits(graph: onnx.GraphProto) -> None:
         if name not in channel_axes or tensor.data_type != TensorProto.FLOAT or np.prod(tensor.dims) < LARGE_WEIGHTS:
             continue
         weights = numpy_helper.to_array(tensor)
-        within = tuple(np.delete(np.arange(weights.ndim), channel_axes[name]))
+        within = tuple(np.delete(np.arange(weights.ndim), channel_axes[name]).tolist())
         steps = np.abs(weights).max(axis=within, keepdims=True).clip(min=1e-20) / np.float32(127)
         tensor.CopyFrom(numpy_helper.from_array(np.rint(weights / steps).astype(np.int8), f"{name}.codes"))
         graph.initializer.append(numpy_helper.from_array(steps, f"{name}.steps"))

@@ -25,10 +25,10 @@ class HeadDetector:
         self.head, self.device, self.dtype = head, head.mean.device, fast_dtype(head.mean.device)
 
     @classmethod
-    def load(cls, model: StoredModel, device: torch.device) -> "HeadDetector":
+    def load(cls, model: StoredModel, device: torch.device) -> HeadDetector:
         """The model's head on `device`, or on the CPU if the two disagree on a trial map."""
 
-        def on(where: torch.device) -> "HeadDetector":
+        def on(where: torch.device) -> HeadDetector:
             return cls(Head.of(model.groups["head"]).to(where), model.uses_details)
 
         def trial(where: torch.device) -> list[np.ndarray]:

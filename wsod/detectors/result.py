@@ -37,8 +37,8 @@ class Result(list[Detection]):
     @overload
     def __getitem__(self, index: SupportsIndex) -> Detection: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, index: slice | np.ndarray) -> "Result": ...
-    def __getitem__(self, index: Any) -> "Detection | Result":
+    def __getitem__(self, index: slice | np.ndarray) -> Result: ...
+    def __getitem__(self, index: Any) -> Detection | Result:
         """A slice, a mask or an array of indices gives a result again."""
         if not isinstance(index, slice) and np.ndim(index) == 0:
             return super().__getitem__(index)

@@ -34,7 +34,7 @@ def class_thresholds(scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.
     hits, alarms = ((passing * (labels == label)).sum(axis=1) for label in (1, -1))
     positives = (labels > 0).sum(axis=0)
 
-    def f1(hits: np.ndarray, alarms: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def f1(hits: np.ndarray, alarms: np.ndarray, wanted: np.ndarray | np.integer) -> np.ndarray:
         return 2 * hits / np.maximum(hits + alarms + wanted, 1e-9)
 
     common = f1(hits.sum(axis=1), alarms.sum(axis=1), positives.sum()) - PULL * (CUTS - USUAL_CUT) ** 2

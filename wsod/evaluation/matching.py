@@ -20,7 +20,7 @@ class Truth:
     crowd: np.ndarray
 
     @classmethod
-    def of(cls, objects: Sequence[Objects]) -> "Truth":
+    def of(cls, objects: Sequence[Objects]) -> Truth:
         return cls(
             np.repeat(np.arange(len(objects)), [len(found.boxes) for found in objects]),
             np.concatenate([found.boxes for found in objects]).astype(np.float64),
@@ -31,7 +31,7 @@ class Truth:
             ),
         )
 
-    def where(self, kept: np.ndarray) -> "Truth":
+    def where(self, kept: np.ndarray) -> Truth:
         return Truth(self.images[kept], self.boxes[kept], self.classes[kept], self.difficult[kept], self.crowd[kept])
 
 

@@ -48,7 +48,7 @@ class Head(nn.Module):
             biases[:, :n_classes], biases[:, n_classes:] = -4, 1.5 if split == 1 else 0.5
 
     @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Head":
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Head:
         """From the arrays of a stored model."""
         width = len(arrays["norm.bias"])
         n_classes = len(arrays["stem.bias"]) - width

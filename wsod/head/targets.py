@@ -20,14 +20,14 @@ class Targets:
     difficult: np.ndarray
     """(n_boxes,) bool. Such a box is neither learned nor taken for background."""
 
-    def mirrored(self, width: float = 1) -> "Targets":
+    def mirrored(self, width: float = 1) -> Targets:
         return replace(self, boxes=mirror(self.boxes, width))
 
-    def scaled(self, factors: ArrayLike) -> "Targets":
+    def scaled(self, factors: ArrayLike) -> Targets:
         """factors: for x and for y."""
         return replace(self, boxes=as_boxes(self.boxes * np.tile(factors, 2)))
 
-    def where(self, kept: np.ndarray) -> "Targets":
+    def where(self, kept: np.ndarray) -> Targets:
         return Targets(self.boxes[kept], self.classes[kept], self.difficult[kept])
 
 

@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     n_windows: int
 
     @classmethod
-    def of(cls, image: ImageFeatures, over_cells: bool) -> "Shape":
+    def of(cls, image: ImageFeatures, over_cells: bool) -> Shape:
         if "vectors" in image:
             return cls((0, 0), len(image["boxes"]), len(image["boxes"]))
         columns, rows = image["grids"].tolist()
@@ -44,7 +44,7 @@ class ImageStack:
     grid: tuple[int, int]
 
     @classmethod
-    def of(cls, images: Sequence[ImageFeatures], n_views: int, over_cells: bool, device: torch.device) -> "ImageStack":
+    def of(cls, images: Sequence[ImageFeatures], n_views: int, over_cells: bool, device: torch.device) -> ImageStack:
         """Maps must have one grid, unless their cells are the windows."""
         shapes = [Shape.of(image, over_cells) for image in images]
         first = as_tensor(images[0][stored_field(images[0])])

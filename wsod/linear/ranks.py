@@ -21,7 +21,7 @@ class Ranks:
     """Its number on this machine."""
 
     @classmethod
-    def of_process(cls) -> "Ranks":
+    def of_process(cls) -> Ranks:
         if not {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys():
             return cls()
         return cls(*(int(os.environ.get(name, 0)) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))

@@ -18,7 +18,7 @@ class Scaling:
     """A scalar: the root mean squared length of a centred cell."""
 
     @classmethod
-    def fit(cls, maps: Iterable[np.ndarray]) -> "Scaling":
+    def fit(cls, maps: Iterable[np.ndarray]) -> Scaling:
         """maps: (n_cells, n_features) each. A map that is not finite is passed over here; training names it."""
         sums, count = np.zeros((2, 1)), 0
         with one_image_a_core():  # the number of torch's threads would change the rounding

@@ -27,7 +27,7 @@ class LinearScorer:
     """(n_classes,)"""
 
     @classmethod
-    def of(cls, parameters: np.ndarray) -> "LinearScorer":
+    def of(cls, parameters: np.ndarray) -> LinearScorer:
         """parameters: (n_features + 1, n_classes), biases last."""
         return cls(parameters[:-1].astype(np.float32, order="C"), parameters[-1].astype(np.float32))
 

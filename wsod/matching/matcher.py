@@ -29,17 +29,17 @@ class Listing:
     """Of the artifact, if it is one."""
 
     @classmethod
-    def of_records(cls, records: Records) -> "Listing":
+    def of_records(cls, records: Records) -> Listing:
         """The rows of an artifact, and after them the images that it skipped."""
         return cls.of_catalogue(records.catalogue, records.path, records.header.kind)
 
     @classmethod
-    def of_catalogue(cls, catalogue: Catalogue, source: Path, kind: str | None = None) -> "Listing":
+    def of_catalogue(cls, catalogue: Catalogue, source: Path, kind: str | None = None) -> Listing:
         skipped = catalogue.skipped
         return cls(source, [*catalogue.images, *skipped], [*catalogue.digests, *[""] * len(skipped)], kind)
 
     @classmethod
-    def on_disk(cls, data: Dataset | Tags, originals: Container[str] | None = None) -> "Listing":
+    def on_disk(cls, data: Dataset | Tags, originals: Container[str] | None = None) -> Listing:
         """Hash the images of a data set. One that an export encoded anew counts as its original among `originals`."""
 
         def digest_of(path: str) -> str:

@@ -26,7 +26,7 @@ class Judged:
     accepted: np.ndarray
 
     @classmethod
-    def of(cls, judgements: Sequence[Judgement], columns: dict[str, int]) -> "Judged":
+    def of(cls, judgements: Sequence[Judgement], columns: dict[str, int]) -> Judged:
         """The last answer to a box counts. `columns` is by class key."""
         last = {(columns.get(class_key(said.name), -1), tuple(said.box)): said.accepted for said in judgements}
         known = {key: accepted for key, accepted in last.items() if key[0] >= 0}
@@ -76,7 +76,7 @@ class TrainingSet:
         classes: Sequence[str],
         boxes: Dataset | None = None,
         corrections: Corrections | None = None,
-    ) -> "TrainingSet":
+    ) -> TrainingSet:
         """A boxed image need not be among the tagged ones."""
         labelled, corrections = labelled_rows(features, tags, classes), corrections or {}
         check_trainable(tags.source, classes, labelled.labels, need_negatives=False)

@@ -91,11 +91,11 @@ class Backbone:
         """From normalised pixels (n_images, 3, height, width) to maps (n_images, rows, columns, n), details last."""
         return torch.cat([part for part in self.network.maps(pixels) if part is not None], dim=-1)
 
-    def _network(self, model: Any, device: torch.device, dtype: torch.dtype) -> "_Network":
+    def _network(self, model: Any, device: torch.device, dtype: torch.dtype) -> _Network:
         taps = AttentionTap(model if self.attends else None), DetailTap(model if self.has_details else None)
         return _Network(model, device, dtype, self.stride, *taps)
 
-    def _fastest(self, plain: "_Network", device: torch.device, keep_layers: bool) -> "_Network":
+    def _fastest(self, plain: _Network, device: torch.device, keep_layers: bool) -> _Network:
         def loaded(where: torch.device, swap: Callable[[Any], object] = id) -> _Network:
             swap(copy := create_model(self.folder).eval())
             return self._network(copy, where, fast_dtype(where))
@@ -154,7 +154,7 @@ class _Network:
         self.tap.start(width // self.stride, height // self.stride, pixels, with_attention)
         (cells, details), attention, none = self.maps(pixels), self.tap.finish(), [None] * len(pixels)
         codes = none if details is None else details.round_().to(torch.int8).cpu().numpy()
-        return [*map(View, _stored(cells), none if attention is None else _stored(attention), codes)]
+        return [*map(View, _stored(cells), none if attention is None else _stored(attention), codes, strict=True)]
 
     def maps(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The cells and the details."""

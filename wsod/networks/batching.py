@@ -4,14 +4,11 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from wsod.runtime.threads import WAITING_ROOMS
-
-Result = TypeVar("Result")
 
 GPU_BATCH_PIXELS = 2**21
 MAX_BATCH = 8
@@ -19,7 +16,7 @@ FILL_SECONDS = 0.1
 """How long an input waits for others to fill its batch."""
 
 
-class Batcher(Generic[Result]):
+class Batcher[Result]:
     """The thread whose input fills a batch of one shape runs it. Per-image stages get the threads that this takes.
 
     A batch that does not fill in time is padded, so a picture's result does not depend on its company.

@@ -18,12 +18,12 @@ class Block(NamedTuple):
     gains: tuple[Tensor | float, Tensor | float] = (1.0, 1.0)
 
     @classmethod
-    def of_dinov2(cls, block: Any) -> "Block":
+    def of_dinov2(cls, block: Any) -> Block:
         gains = block.ls1.gamma, block.ls2.gamma
         return cls(block.norm1, block.attn.qkv, block.attn.proj, block.norm2, block.mlp.fc1, block.mlp.fc2, gains)
 
     @classmethod
-    def of_owl(cls, layer: Any) -> "Block":
+    def of_owl(cls, layer: Any) -> Block:
         attention, qkv = layer.self_attn, nn.Linear(1, 1)
         parts = attention.q_proj, attention.k_proj, attention.v_proj
         qkv.weight = nn.Parameter(torch.cat([part.weight for part in parts]))

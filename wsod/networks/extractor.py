@@ -37,7 +37,7 @@ def extractor(settings: FeatureSettings, device: str) -> Extract:
     return extract
 
 
-def _maps(settings: FeatureSettings, device: "torch.device") -> Describe:
+def _maps(settings: FeatureSettings, device: torch.device) -> Describe:
     from wsod.networks.backbone import Backbone
     from wsod.networks.stitching import Stitcher
 
@@ -57,7 +57,7 @@ def _maps(settings: FeatureSettings, device: "torch.device") -> Describe:
     return describe
 
 
-def _crops(settings: FeatureSettings, device: "torch.device") -> Describe:
+def _crops(settings: FeatureSettings, device: torch.device) -> Describe:
     from wsod.networks.crops import CropNetwork
 
     network = CropNetwork(settings.backbone, settings.layer, settings.crop_size, device)

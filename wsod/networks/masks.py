@@ -23,7 +23,7 @@ class Masks:
     """(n_masks,): the area where a mask's logit is above 1, over the area where it is above −1."""
 
     @classmethod
-    def of(cls, record: Mapping[str, np.ndarray]) -> "Masks":
+    def of(cls, record: Mapping[str, np.ndarray]) -> Masks:
         return cls(*(record[field.name] for field in fields(cls)))
 
     def coverage(self, columns: int, rows: int) -> np.ndarray:

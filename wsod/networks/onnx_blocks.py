@@ -20,7 +20,7 @@ class OnnxBlocks:
         tokens = graph.input("tokens", [1, None, blocks[0].proj.out_features])
         for index, block in enumerate(blocks):
             normed, weights, biases = graph.equalised(tokens, block.norm1, block.qkv.weight, block.qkv.bias)
-            queries, keys, values = map(graph.linear, [normed] * 3, weights.chunk(3), biases.chunk(3))
+            queries, keys, values = map(graph.linear, [normed] * 3, weights.chunk(3), biases.chunk(3), strict=True)
             mixed = graph.attention(queries, keys, values, n_heads)
             tokens = graph.add("Add", tokens, graph.linear(mixed, *_scaled(block.proj, block.gains[0])))
             second = _scaled(block.fc2, block.gains[1])

@@ -78,7 +78,7 @@ class Graph:
         hidden = self.add(activation, hidden, domain="com.microsoft")
         return self.add("Add", tokens, self.linear_by_token(hidden, weights, biases))
 
-    def program(self, outputs: Sequence[str]) -> "Program":
+    def program(self, outputs: Sequence[str]) -> Program:
         ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         model = helper.make_model(
             helper.make_graph(self.nodes, "wsod", list(self.inputs.values()), ends, self.constants),

@@ -60,7 +60,7 @@ class OnnxEncoder:
         """tokens: (n_tokens, width). The first block of a stage halves the map and widens it."""
         graph, attention, width = self.graph, block.attn, block.dim_out
         normed, weights, biases = graph.equalised(tokens, block.layer_norm1, attention.qkv.weight, attention.qkv.bias)
-        queries, keys, values = map(graph.linear, [normed] * 3, weights.chunk(3), biases.chunk(3))
+        queries, keys, values = map(graph.linear, [normed] * 3, weights.chunk(3), biases.chunk(3), strict=True)
         # The model pads with zeros before this layer, which turns them into its bias.
         window, padding = block.window_size, attention.qkv.bias.view(3, 1, width)
         keys, values = self._parted(keys, stage, window, padding[1]), self._parted(values, stage, window, padding[2])

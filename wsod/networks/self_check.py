@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +11,13 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from wsod.runtime.progress import log
 
-Way = TypeVar("Way")
-
 CPU = torch.device("cpu")
 NETWORK_TOLERANCE = 0.25
 """Sound 8-bit layers differ from float32 by about 0.1 of the values' size, and broken ones by about 0.9."""
 DEVICE_TOLERANCE = 0.05
 
 
-def first_that_agrees(
+def first_that_agrees[Way](
     work: str,
     plain: Way,
     faster: Mapping[str, Callable[[], Way]],

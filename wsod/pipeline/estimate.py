@@ -107,7 +107,7 @@ def _pass_costs(features: FeatureSettings) -> tuple[float, float]:
     try:
         config = json.loads((folder / "config.json").read_bytes())
         n_features, patched = int(config["num_features"]), "vit" in config["architecture"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return views * PASS_SECONDS * scale, 0  # loading it will say what is wrong
     n_cells = FILLED * (features.size / (14 if patched else 32)) ** 2
     n_maps = views + patched * (views * DETAILS_SHARE * features.details + ATTENTION_SHARE * features.attention)

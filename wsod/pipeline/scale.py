@@ -88,7 +88,7 @@ def read_scale(folder: Path) -> Scale | None:
     try:
         stored = json.loads((folder / SCALE).read_bytes())
         return Scale(int(stored["size"]), int(stored["tile"]), str(stored["reason"]), str(stored["key"]))
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 

@@ -28,10 +28,10 @@ class Boxes(NamedTuple):
     """(n,) class keys."""
 
     @classmethod
-    def of(cls, boxed: Sequence[Instance | Judgement]) -> "Boxes":
+    def of(cls, boxed: Sequence[Instance | Judgement]) -> Boxes:
         return cls(as_boxes([item.box for item in boxed]), np.array([class_key(item.name) for item in boxed], str))
 
-    def same_as(self, other: "Boxes") -> np.ndarray:
+    def same_as(self, other: Boxes) -> np.ndarray:
         """(n, n_other): which pairs have one class, and differ by rounding at most."""
         close = (np.abs(self.corners[:, None] - other.corners) <= ROUNDING).all(axis=2)
         return close & (self.names[:, None] == other.names)

@@ -57,7 +57,7 @@ class ClassMapper:
     scorer: LinearScorer
 
     @classmethod
-    def of(cls, groups: Mapping[str, Mapping[str, np.ndarray]]) -> "ClassMapper":
+    def of(cls, groups: Mapping[str, Mapping[str, np.ndarray]]) -> ClassMapper:
         """From the arrays of a stored model."""
         return cls(Scaling(**groups["scaling"]), LinearScorer(**groups["cells"]))
 

@@ -47,7 +47,7 @@ class ContrastMap:
     """The blobs at each of LEVELS, in shares of the image."""
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "ContrastMap":
+    def of(cls, values: np.ndarray) -> ContrastMap:
         heights = unit_range(values).astype(np.float32).clip(min=-0.2)
         blobs = (boxes_from_map(heights - level)[:MOST_BLOBS] for level in LEVELS.values())
         return cls(values, heights, [rescale(boxes, values.shape[::-1], (1, 1)) for boxes in blobs])

@@ -37,11 +37,11 @@ class Bag:
     looks: np.ndarray
     cues: Cues
 
-    def where(self, kept: np.ndarray) -> "Bag":
+    def where(self, kept: np.ndarray) -> Bag:
         cues = {name: values[kept] for name, values in self.cues.items()}
         return replace(self, boxes=self.boxes[kept], shapes=self.shapes[kept], looks=self.looks[kept], cues=cues)
 
-    def with_cues(self, more: Cues) -> "Bag":
+    def with_cues(self, more: Cues) -> Bag:
         return replace(self, cues=self.cues | {name: np.asarray(values, np.float32) for name, values in more.items()})
 
 
@@ -54,7 +54,7 @@ class Examples:
     looks: np.ndarray
 
     @classmethod
-    def of(cls, chosen: Sequence[tuple[Bag, np.ndarray]]) -> "Examples":
+    def of(cls, chosen: Sequence[tuple[Bag, np.ndarray]]) -> Examples:
         """From some rows of each of some bags."""
         parts = [(np.full(len(rows), bag.index), bag.shapes[rows], bag.looks[rows]) for bag, rows in chosen]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))

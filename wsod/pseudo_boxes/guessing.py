@@ -48,7 +48,7 @@ class Guessing:
         boxes: Dataset | None = None,
         corrections: Corrections | None = None,
         head_features: Path | None = None,
-    ) -> "Guessing":
+    ) -> Guessing:
         """Open the files, and refuse those that do not belong together.
 
         The box prior's candidates are judged on `head_features`, if those are finer maps of the same backbone.

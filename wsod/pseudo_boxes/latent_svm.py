@@ -40,7 +40,7 @@ class CandidateSvm:
     """(n_features + 1, FOLDS, n_classes), biases last."""
 
     @classmethod
-    def fit(cls, images: Sequence[Windows], indices: Sequence[int], labels: np.ndarray) -> "CandidateSvm":
+    def fit(cls, images: Sequence[Windows], indices: Sequence[int], labels: np.ndarray) -> CandidateSvm:
         """labels: (n_images, n_classes), for the images with these `indices` in the training set."""
         n_classes, n_features = labels.shape[1], images[0].looks.shape[1]
 

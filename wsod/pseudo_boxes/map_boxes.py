@@ -41,7 +41,7 @@ class MapReader:
     probe: Probe | None = None
 
     @classmethod
-    def fit(cls, model: StoredModel, images: Sequence[RecordView], labels: np.ndarray) -> "MapReader":
+    def fit(cls, model: StoredModel, images: Sequence[RecordView], labels: np.ndarray) -> MapReader:
         """images: features records. labels: (n_images, n_classes)."""
         mapper = ClassMapper.of(model.groups)
         reader, probe = cls(mapper, mapper.calibrate(images, labels)), None

@@ -21,7 +21,7 @@ class Projection:
     matrix: np.ndarray
 
     @classmethod
-    def fit(cls, records: Sequence[RecordView], field: str) -> "Projection":
+    def fit(cls, records: Sequence[RecordView], field: str) -> Projection:
         parts = [record[field] for record in sampled(records, PROJECTED_IMAGES)]
         vectors = np.concatenate(
             [part[sampled(range(len(part)), PROJECTED_ROWS)] for part in parts if len(part)]

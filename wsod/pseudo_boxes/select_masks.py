@@ -27,7 +27,7 @@ class MaskSet:
     coverage: np.ndarray
     stability: np.ndarray
 
-    def where(self, kept: np.ndarray) -> "MaskSet":
+    def where(self, kept: np.ndarray) -> MaskSet:
         return MaskSet(self.boxes[kept], self.coverage[kept], self.stability[kept])
 
 

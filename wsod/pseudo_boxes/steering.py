@@ -42,7 +42,7 @@ class Taught:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, bag: Bag, scores: np.ndarray, image: TaggedImage) -> "Taught":
+    def of(cls, bag: Bag, scores: np.ndarray, image: TaggedImage) -> Taught:
         if (truth := image.truth) is not None:
             overlaps = pairwise_iou(bag.boxes, image.in_shares(truth.boxes[truth.classes == bag.column]))
             targets, weight = quality(overlaps.max(axis=1, initial=0)), max(overlaps.shape[1], 1) ** -0.5
@@ -62,7 +62,7 @@ class Steering:
     weights: dict[int, np.ndarray]
 
     @classmethod
-    def fit(cls, lessons: Sequence[Taught]) -> "Steering":
+    def fit(cls, lessons: Sequence[Taught]) -> Steering:
         if not (lessons := [lesson for lesson in lessons if len(lesson.scores)]):
             return cls({})
         common = _regress(lessons, np.zeros(lessons[0].inputs.shape[1]))

@@ -27,7 +27,7 @@ class Trust:
     """How nearly the map's boxes are as much objects as the best box on the map. It is 0 or less."""
 
     @classmethod
-    def of(cls, peaks: np.ndarray, labels: np.ndarray, agreements: Sequence[tuple[float, float]]) -> "Trust":
+    def of(cls, peaks: np.ndarray, labels: np.ndarray, agreements: Sequence[tuple[float, float]]) -> Trust:
         """peaks and labels: (n_images,), the name's best logit and the tag."""
         present, absent = peaks[labels > 0] if 1 in labels else peaks, np.sort(peaks[labels < 0])
         ranked_right = np.searchsorted(absent, present).mean() / len(absent) if len(absent) else 1

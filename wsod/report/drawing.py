@@ -54,13 +54,13 @@ class Canvas:
     """Of the original, which the boxes refer to."""
 
     @classmethod
-    def of(cls, path: Path) -> "Canvas":
+    def of(cls, path: Path) -> Canvas:
         loaded = load_image(path, SIDES[1])
         long_side = min(max(max(loaded.size), SIDES[0]), SIDES[1])
         width, height = (max(1, round(side * long_side / max(loaded.size))) for side in loaded.size)
         return cls(loaded.image.resize((width, height), Image.Resampling.BICUBIC), loaded.size)
 
-    def heated(self, heat: np.ndarray) -> "Canvas":
+    def heated(self, heat: np.ndarray) -> Canvas:
         """The picture in grey, under a map (rows, columns) that runs from 0 to 1."""
         levels = Image.fromarray((np.clip(heat, 0, 1) * 255).astype(np.uint8))
         levels = levels.resize(self.image.size, Image.Resampling.BICUBIC)
@@ -68,7 +68,7 @@ class Canvas:
         levels.putpalette(np.stack(palette, axis=1).astype(np.uint8).tobytes())
         return Canvas(Image.blend(self.image.convert("L").convert("RGB"), levels.convert("RGB"), 0.6), self.size)
 
-    def outlined(self, outlines: Sequence[Outline], columns: Sequence[int]) -> "Canvas":
+    def outlined(self, outlines: Sequence[Outline], columns: Sequence[int]) -> Canvas:
         """The picture with each object tinted in the colour of its class, whose column is in `columns`."""
         image = self.image.copy()
         pen, scale = ImageDraw.Draw(image, "RGBA"), np.divide(image.size, self.size)

@@ -13,7 +13,8 @@ def align(rows: Sequence[Sequence[str]]) -> str:
     """The first column to the left, and the others to the right."""
     first, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([row[0] + " " * (first - _width(row[0])), *map(str.rjust, row[1:], widths)]) for row in rows
+        "  ".join([row[0] + " " * (first - _width(row[0])), *map(str.rjust, row[1:], widths, strict=True)])
+        for row in rows
     )
 
 

@@ -6,9 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-Item = TypeVar("Item")
 LOG_SECONDS = 30
 
 log = logging.getLogger("wsod")
@@ -52,7 +50,7 @@ def counter(title: str, total: int | None = None) -> Iterator[Callable[[], objec
     yield tick
 
 
-def track(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
     with counter(title, total) as tick:
         for item in items:
             yield item

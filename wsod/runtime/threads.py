@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from wsod.runtime.control_groups import cpu_quota, memory_quota
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 WAITING_ROOMS: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 """For each living object that gathers work for a GPU, how many threads may wait in it."""
@@ -24,8 +21,7 @@ _cpu_quota = cache(cpu_quota)
 
 def core_count() -> int:
     """This process's share of the cores that its affinity and its control group allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, math.ceil(min(cores, _cpu_quota())) // _local_ranks())
+    return max(1, math.ceil(min(os.process_cpu_count() or 1, _cpu_quota())) // _local_ranks())
 
 
 def memory_limit() -> int:
@@ -53,7 +49,9 @@ def _loaded_blas(with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None) -> Iterator[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None
+) -> Iterator[Result]:
     """Like `map`, with one thread a core, up to `limit`. It runs only a few items ahead, so memory stays bounded.
 
     Threads that wait for a GPU use no core, so they come on top.

@@ -52,7 +52,7 @@ class FeatureSettings:
             return FULL_SIZE
         return self.size if self.pooling == "map" else MAX_INPUT_SIZE
 
-    def for_detection(self) -> "FeatureSettings":
+    def for_detection(self) -> FeatureSettings:
         """Without what only training needs."""
         return replace(self, flip=False, attention=self.attention and self.pooling != "map")
 

@@ -18,7 +18,7 @@ class ModelSettings:
     train: TrainSettings
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any]) -> "ModelSettings":
+    def of(cls, stored: Mapping[str, Any]) -> ModelSettings:
         """From the JSON in a model's header."""
         features, proposals = stored["features"], stored["proposals"]
         return cls(

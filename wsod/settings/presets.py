@@ -1,7 +1,7 @@
 """The settings of a whole run."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from wsod.settings.features import FeatureSettings
 from wsod.settings.masks import MaskSettings
@@ -9,8 +9,6 @@ from wsod.settings.prior import PriorSettings
 from wsod.settings.proposals import Engine, Mode, ProposalSettings
 from wsod.settings.refine import RefineSettings
 from wsod.settings.training import TrainSettings
-
-Settings = TypeVar("Settings", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class RunSettings:
         segmenter: str | None = None,
         epochs: int | None = None,
         seed: int | None = None,
-    ) -> "RunSettings":
+    ) -> RunSettings:
         """With the options of `wsod run`. The head's own features take the backbone too, and grow with the size."""
         features = _with(self.features, backbone=backbone, size=size, tile=tile)
         return RunSettings(
@@ -73,7 +71,7 @@ class RunSettings:
         )
 
 
-def _with(settings: Settings, **changes: Any) -> Settings:
+def _with[Settings: Any](settings: Settings, **changes: Any) -> Settings:
     return settings and replace(settings, **{name: value for name, value in changes.items() if value is not None})
 
 

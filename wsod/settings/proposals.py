@@ -24,7 +24,7 @@ class ProposalSettings:
         require(self.max_boxes >= 1, "max-boxes", self.max_boxes, "at least 1")
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any]) -> "ProposalSettings":
+    def of(cls, stored: Mapping[str, Any]) -> ProposalSettings:
         """The settings that make the same boxes as those that `stored()` described."""
         return cls(**{"small_objects": False, **stored})
 

@@ -94,7 +94,7 @@ class TrainSettings:
                     "Leave it out, or change the method."
                 )
 
-    def for_features(self, path: Path, held: Container[str]) -> "TrainSettings":
+    def for_features(self, path: Path, held: Container[str]) -> TrainSettings:
         """With the defaults settled for a features file that holds these fields."""
         mirrors = "mirror_cells" in held or "mirror_vectors" in held
         if self.uses_mirrors and not mirrors:
@@ -109,7 +109,7 @@ class TrainSettings:
         symmetry = (DEFAULT_SYMMETRY if flip else 0.0) if self.symmetry is None else self.symmetry
         return replace(settled, flip=flip, symmetry=symmetry)
 
-    def for_images(self, count: int) -> "TrainSettings":
+    def for_images(self, count: int) -> TrainSettings:
         """With λ settled for this many training images. A few are easily told apart by chance, so they need more."""
         if self.l2 is not None:
             return self

@@ -59,7 +59,7 @@ def draw(
 class Drawing:
     """Making one checks the options and claims the folder, so that a mistake shows before any work."""
 
-    def __init__(self, folder: Path, classes: list[str], settings: DrawSettings, model: "AnyModel | None") -> None:
+    def __init__(self, folder: Path, classes: list[str], settings: DrawSettings, model: AnyModel | None) -> None:
         self.folder, self.settings = folder, settings
         self.mapped = _with_class_maps(model) if settings.heat_maps else None
         self.labels = labels_for(classes, settings.font)
@@ -110,7 +110,7 @@ class Drawing:
         log.info("Drew %d pictures in %s.", len(records), self.folder)
 
 
-def _with_class_maps(model: "AnyModel | None") -> StoredModel:
+def _with_class_maps(model: AnyModel | None) -> StoredModel:
     if model is None:
         raise UserError("Heat maps come from the model.\nPass the model that made these detections.")
     stored = stored_only(model, "give heat maps")

@@ -36,7 +36,7 @@ def outlines_of(detections: Detections, root: Path, settings: ExportSettings) ->
     def outline(index: int) -> list[Outline]:
         file, boxes = boxed[index]
         loaded = load_image(file, settings.mask_size)
-        return list(map(polygons_of, segmenter.outline(loaded.image, loaded.size, boxes), boxes.tolist()))
+        return list(map(polygons_of, segmenter.outline(loaded.image, loaded.size, boxes), boxes.tolist(), strict=True))
 
     with one_image_a_core(len(boxed)):
         done = track(thread_map(outline, range(len(boxed))), len(boxed), "outline")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def structured_hinge(example: Example, scores: "Tensor", rescaling: Rescaling = DEFAULT_RESCALING) -> "Tensor":
+def structured_hinge(example: Example, scores: Tensor, rescaling: Rescaling = DEFAULT_RESCALING) -> Tensor:
     """The highest violation of any output y, where y scores `scores · example.joint_feature(y)`.
 
     example: any problem that `solve` takes. Its joint feature says how much of each part an output uses.
@@ -40,9 +40,7 @@ def structured_hinge(example: Example, scores: "Tensor", rescaling: Rescaling = 
     return violation(rescaling, scores.new_tensor(example.loss(rival)), gains).sum()
 
 
-def multi_class_hinge(
-    scores: "Tensor", truth: int, costs: ArrayLike, rescaling: Rescaling = DEFAULT_RESCALING
-) -> "Tensor":
+def multi_class_hinge(scores: Tensor, truth: int, costs: ArrayLike, rescaling: Rescaling = DEFAULT_RESCALING) -> Tensor:
     """The hinge of a `MultiClass` example whose class scores come from a network.
 
     scores: (n_classes,). truth: the true class, from 0. costs: (n_classes, n_classes), as in `MultiClass`.
@@ -52,8 +50,8 @@ def multi_class_hinge(
 
 
 def chain_hinge(
-    emissions: "Tensor", transitions: "Tensor", truth: ArrayLike, rescaling: Rescaling = DEFAULT_RESCALING
-) -> "Tensor":
+    emissions: Tensor, transitions: Tensor, truth: ArrayLike, rescaling: Rescaling = DEFAULT_RESCALING
+) -> Tensor:
     """The hinge of a `Chain` example whose scores come from a network. `viterbi` predicts from the same scores.
 
     emissions: (length, n_labels), each label's score at each position.

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from wsod.settings.structured import Rescaling
 
-Output = TypeVar("Output")
 Augmentation = Rescaling | Literal["none"]
 
 
-class Example(Protocol[Output]):
+class Example[Output](Protocol):
     """One input x with its true output. A problem is a sequence of these.
 
     Independent tasks that share their inputs, such as a detector for each class, are solved together by giving

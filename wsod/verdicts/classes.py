@@ -38,7 +38,7 @@ class ClassVerdict(Evidence):
     next_step: str
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "ClassVerdict":
+    def of(cls, evidence: Evidence) -> ClassVerdict:
         verdict, (reason, next_step) = _decide(evidence)
         return cls(**vars(evidence), verdict=verdict, reason=reason, next_step=next_step)
 

@@ -33,7 +33,7 @@ class TagScores:
     """The chance that random tags would rank the pictures as well."""
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: np.ndarray, threshold: float) -> "TagScores":
+    def of(cls, scores: np.ndarray, labels: np.ndarray, threshold: float) -> TagScores:
         """scores: (n_images,), each picture's best box. labels: (n_images,); 1 present, −1 absent, 0 unknown."""
         present, absent = scores[labels > 0], scores[labels < 0]
         hits, alarms = int((present >= threshold).sum()), int((absent >= threshold).sum())
@@ -83,7 +83,7 @@ class BoxPrecision:
     """Whether the boxes were the present model's. If not, the figures are an earlier model's."""
 
     @classmethod
-    def of(cls, answers: Sequence[bool], current: bool) -> "BoxPrecision":
+    def of(cls, answers: Sequence[bool], current: bool) -> BoxPrecision:
         """`answers` has a yes or no for each box, and at least one."""
         from scipy.stats import binomtest
 

@@ -51,7 +51,7 @@ class BoxColumns:
     """The columns of the image's `width` and `height`, and of `difficult` and `crowd`, as far as there are any."""
 
     @classmethod
-    def find(cls, table: Table) -> "BoxColumns | None":
+    def find(cls, table: Table) -> BoxColumns | None:
         keys = {column_key(name): index for index, name in enumerate(table.header)}
         # In `width,bbox_width` the second is the box's.
         columns = keys | {

@@ -54,7 +54,7 @@ class Columns:
     ignored: list[int]
 
     @classmethod
-    def of(cls, table: Table, path: Path) -> "Columns":
+    def of(cls, table: Table, path: Path) -> Columns:
         image, boxes = image_column(table, path), BoxColumns.find(table)
         split, splits = _split_column(table, path, image)
         used = {image, *split, *(boxes.used if boxes else ())}

@@ -33,7 +33,7 @@ class Source:
     images: Path | None
 
     @classmethod
-    def of(cls, given: Path, images: Path | None) -> "Source":
+    def of(cls, given: Path, images: Path | None) -> Source:
         path, _, split = str(given).rpartition(":")
         if path and split and not os.path.exists(given) and os.path.exists(path):  # noqa: PTH110
             return cls(given, Path(path), split, images)

@@ -59,7 +59,7 @@ def json_in_cell(cell: str) -> Any:
     """The list or object that a table's cell holds as JSON, or else None."""
     try:
         return json.loads(cell) if cell.startswith(("[", "{")) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -113,7 +113,7 @@ def number(given: Any, where: str) -> float:
     try:
         if abs(value := float(given)) <= MAX_NUMBER:
             return value
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         pass
     raise UserError(f"{where}: {given!r:.40} is not a number.\nWrite it in digits, with a point for decimals.")
 
@@ -122,7 +122,7 @@ def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     """A picture's size as an annotation gives it. Many give none, or 0×0."""
     try:
         size = round(float(width)), round(float(height))
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None
     return size if min(size) > 0 and max(size) < 2**31 else None
 

@@ -58,7 +58,7 @@ def _ids(split: Path, root: Path, available: list[str]) -> list[str]:
     """The devkit's files for single classes add a label to every id. Elsewhere `IMG 1` is a whole id."""
     lines = [line.strip() for line in read_text(split).split("\n") if line.strip()]
     ids = [re.sub(r"\s(-1|0|1)$", "", line).rstrip() for line in lines]
-    if any(map(str.__eq__, ids, lines)) or len(locate(root, lines, available)) == len(set(lines)):
+    if any(map(str.__eq__, ids, lines, strict=True)) or len(locate(root, lines, available)) == len(set(lines)):
         return lines
     return ids
 

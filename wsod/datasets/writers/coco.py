@@ -24,7 +24,7 @@ class CocoIds:
     """For each class, whether its id and the images' come from a COCO file."""
 
     @classmethod
-    def of(cls, source_ids: Sequence[str], classes: Sequence[str], category_ids: Mapping[str, CocoId]) -> "CocoIds":
+    def of(cls, source_ids: Sequence[str], classes: Sequence[str], category_ids: Mapping[str, CocoId]) -> CocoIds:
         """COCO data keeps its ids. Elsewhere images named by numbers keep those; all else counts from 1."""
         known = {class_key(name): key for name, key in category_ids.items()}
         fresh = count(max((key for key in known.values() if isinstance(key, int)), default=0) + 1)

@@ -61,13 +61,13 @@ class Content:
     def images(self) -> Iterator[ExportedImage]:
         found = self.detections
         fields = found.box_classes.tolist(), found.scores.tolist(), found.boxes.tolist(), self.instances
-        all_boxes = map(ExportedBox, *fields, self.outlines or repeat(None))
+        all_boxes = map(ExportedBox, *fields, self.outlines or repeat(None), strict=False)
         counts = np.bincount(found.box_images, minlength=len(found.images)).tolist()
         for path, size, count, boxed in zip(found.images, self.sizes, counts, self.boxed, strict=True):
             boxes = list(islice(all_boxes, count))
             yield ExportedImage(path, size, boxes, boxed and all(box.by_person for box in boxes))
 
-    def subset(self, rows: Sequence[int]) -> "Content":
+    def subset(self, rows: Sequence[int]) -> Content:
         """Only these images, in this order, and with no outlines."""
         return Content(
             self.detections.of_images(rows),
