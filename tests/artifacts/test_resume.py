@@ -107,3 +107,12 @@ wsod.cli.main()
     assert process.returncode == -9
     assert "17 of them computed now" in propose(split, output, "--mode", "fast")
     assert_same_as_fresh(split, output, "--mode", "fast")
+
+
+def test_a_finished_stage_removes_the_parts_that_a_late_job_left(finished, shapes, tmp_path):
+    inputs = finished / "features.h5", "--labels", shapes / "train.txt"
+    for name, command in ("linear.h5", ["train"]), ("masks.h5", ["masks", finished / "linear.h5"]):
+        shutil.copy(finished / name, tmp_path)
+        (parts := tmp_path / f"{name}.parts").mkdir()
+        assert "up to date" in wsod(*command, *inputs, "-o", tmp_path / name).stderr
+        assert not parts.exists()

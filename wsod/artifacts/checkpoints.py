@@ -1,6 +1,5 @@
 """The state of a training run, from which it continues after a kill."""
 
-import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsod.artifacts.files import Header, create, digest, open_artifact, parts_folder
+from wsod.artifacts.files import Header, create, digest, open_artifact, parts_folder, remove_parts
 from wsod.errors import UserError
 from wsod.runtime.progress import log
 
@@ -19,7 +18,7 @@ class Checkpoints:
     """Named sets of arrays among the parts of `output`. Only a run with the same header digest sees them."""
 
     def __init__(self, output: Path, header: Header) -> None:
-        self.folder, self.key = parts_folder(output), header.digest
+        self.output, self.folder, self.key = output, parts_folder(output), header.digest
         self._saved = time.monotonic()
 
     def due(self) -> bool:
@@ -46,7 +45,7 @@ class Checkpoints:
 
     def clear(self) -> None:
         """Call once the output is written."""
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_parts(self.output)
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{self.key}.{name}.checkpoint"

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -174,6 +175,10 @@ def mark_current(path: Path) -> Path:
 
 def parts_folder(path: Path) -> Path:
     return path.parent / f"{path.name}.parts"
+
+
+def remove_parts(path: Path) -> None:
+    shutil.rmtree(parts_folder(path), ignore_errors=True)
 
 
 def write_strings(file: h5py.File, name: str, strings: list[str]) -> None:

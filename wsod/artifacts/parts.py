@@ -1,7 +1,6 @@
 """Work in progress: small part files, from which a stopped stage resumes and shards are merged."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wsod.artifacts.files import Header, digest, parts_folder, replaced
+from wsod.artifacts.files import Header, digest, parts_folder, remove_parts, replaced
 from wsod.artifacts.records import Catalogue, Record, Records, read_records, write_records
 from wsod.errors import UserError
 from wsod.runtime.progress import log
@@ -70,7 +69,7 @@ class Workspace:
 
     def clear(self) -> None:
         self._open.cache_clear()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_parts(self.output)
 
     def _write_part(self, catalogue: Catalogue, records: dict[int, Record]) -> None:
         part = catalogue.subset(list(records))

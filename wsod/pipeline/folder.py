@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wsod.artifacts.export_notes import EARLIER_BOXES
-from wsod.artifacts.files import parts_folder, read_header, replacing
+from wsod.artifacts.files import read_header, remove_parts, replacing
 from wsod.artifacts.run_tags import TEST_TAGS
 from wsod.datasets.model import Dataset
 from wsod.datasets.readers.folders import RUN_MARKER, is_image
@@ -98,7 +98,7 @@ def remove_stale(folder: Path, outputs: Sequence[Path]) -> None:
     if stale := [path for path in unmade if _detections_digest(path)]:
         log.info("Removing %s, which an earlier run made and this one does not.", some_of([p.name for p in stale], 5))
     for path in stale:
-        shutil.rmtree(parts_folder(path), ignore_errors=True)
+        remove_parts(path)
         path.unlink()
     if folder / TEST_BOXES[0] in stale:
         (folder / TEST_TAGS).unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsod.artifacts.files import Header, claim_output, digest, mark_current
+from wsod.artifacts.files import Header, claim_output, digest, mark_current, remove_parts
 from wsod.artifacts.models import read_model
 from wsod.artifacts.per_image import WHOLE_JOB, Compute, Job, keyed, run_stage
 from wsod.artifacts.records import Record, read_records
@@ -54,6 +54,8 @@ def make_masks(
     made_from = digest(stored.digest, labelled.rows, labelled.labels, recipe, str(catalogue.root))
     header = Header("masks", {"masks": asdict(settings)}, {"features": records.header.digest, "prompts": made_from})
     if (previous := claim_output(output, "masks")) and replace(previous, digest="") == header:
+        if not job.shard:
+            remove_parts(output)
         return mark_current(output)
 
     from wsod.networks.devices import one_image_a_core, pick_device

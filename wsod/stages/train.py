@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wsod.artifacts.checkpoints import Checkpoints
-from wsod.artifacts.files import Header, claim_output, digest, mark_current
+from wsod.artifacts.files import Header, claim_output, digest, mark_current, remove_parts
 from wsod.artifacts.models import StoredModel, write_model
 from wsod.artifacts.records import Records, read_records
 from wsod.artifacts.streaming import stream, unheld
@@ -70,7 +70,10 @@ def train(
         if ranks.total(ranks.from_leader(ours) != ours).any():
             raise UserError("The ranks were given different features, tags or settings.\nGive all the same command.")
         if ranks.from_leader(np.array(ranks.leads and claim_output(output, "model") == header)):
-            return mark_current(output) if ranks.leads else output
+            if ranks.leads:
+                remove_parts(output)
+                mark_current(output)
+            return output
         checkpoints = Checkpoints(output, header)
         threshold, groups = _fit(records, labelled, truths, settings, device, memory, ranks, checkpoints)
         if ranks.leads:
