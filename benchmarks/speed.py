@@ -261,11 +261,8 @@ def detection(data: Path, models: list[Path], count: int) -> None:
         pooled = torchvision.ops.roi_pool(vgg.features[:-1](pixels), [torch.from_numpy(boxes * scale)], 7, 1 / 16)
         vgg.classifier[:-1](pooled.flatten(1))
 
-    theirs = (
-        timed(lambda: list(map(fast_rcnn, few, list(thread_map(opencv_boxes, few)), strict=True)))[1]
-        / len(few)
-        * len(paths)
-    )
+    _, for_few = timed(lambda: list(map(fast_rcnn, few, list(thread_map(opencv_boxes, few)), strict=True)))
+    theirs = for_few / len(few) * len(paths)
     for model in models:
         with TemporaryDirectory() as folder:
             detect(model, replace(dataset, entries=dataset.entries[:2]), Path(folder, "warm.h5"), device="cpu")
